@@ -1,0 +1,24 @@
+// Brings a checkout up to date: installs the packages, compiles the TypeScript, then the addon.
+import { spawnSync } from 'node:child_process';
+import { chmodSync, existsSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const root = dirname(dirname(fileURLToPath(import.meta.url)));
+const tsc = join(root, 'node_modules/typescript/bin/tsc');
+
+function run(command, args) {
+  const { status } = spawnSync(command, args, { cwd: root, stdio: ['ignore', 2, 2] });
+  if (status !== 0) process.exit(status ?? 1);
+}
+
+function modifiedAt(path) {
+  return statSync(join(root, path), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+}
+
+if (!existsSync(tsc) || modifiedAt('package-lock.json') > modifiedAt('node_modules/.package-lock.json')) {
+  run('npm', ['ci', '--include=dev', '--ignore-scripts']);
+}
+run(process.execPath, [tsc, '--noCheck']);
+const bin = join(root, 'dist/cli/main.js');
+if (existsSync(bin)) chmodSync(bin, 0o755);

@@ -1,0 +1,8 @@
+/** Where to listen or connect. `host` has no brackets; an empty `host` listens on both families. */
+export type Address = { readonly host: string; readonly port: number } | { readonly path: string };
+
+/** The address as a config writes it: `127.0.0.1:80`, `[::1]:80`, `:80` or `unix:/path`. */
+export function formatAddress(address: Address): string {
+  if ('path' in address) return `unix:${address.path}`;
+  return address.host.includes(':') ? `[${address.host}]:${address.port}` : `${address.host}:${address.port}`;
+}

@@ -1,0 +1,101 @@
+/** Deadlines as plain numbers on a wheel that one coarse tick turns. Each thread has its own wheel. */
+
+export const TICK_MS = 25;
+const SLOTS = 4096;
+const SLOT_MASK = SLOTS - 1;
+
+const wheel: (Timed | null)[] = new Array(SLOTS).fill(null);
+const origin = performance.now();
+let tick = 1;
+let timer: NodeJS.Timeout | null = null;
+let reportBug: (error: unknown) => void = (error) => {
+  throw error;
+};
+
+/** Names who hears of an exception in an `onDeadline`, so that it ends one object and not the thread. */
+export function onDeadlineBug(report: (error: unknown) => void): void {
+  reportBug = report;
+}
+
+/**
+ * Something with one deadline. Moving the deadline later is a single store: the object stays in its slot,
+ * and is moved only when that slot comes round.
+ */
+export abstract class Timed {
+  /** The tick at which `onDeadline` is due; 0 for never. */
+  private dueTick = 0;
+  /** The tick of the slot that holds this object; 0 when it is off the wheel. */
+  private slotTick = 0;
+  private previousTimed: Timed | null = null;
+  private nextTimed: Timed | null = null;
+
+  protected abstract onDeadline(): void;
+
+  /** Replaces the deadline with one `ms` from now, or with none when `ms` is 0. It fires up to two ticks late. */
+  protected setDeadline(ms: number): void {
+    if (ms === 0) {
+      this.dueTick = 0;
+      return;
+    }
+    if (timer === null) Timed.start();
+    this.dueTick = tick + Math.ceil(ms / TICK_MS) + 1;
+    if (this.slotTick === 0 || this.dueTick < this.slotTick) {
+      this.unlink();
+      this.link();
+    }
+  }
+
+  /** Takes the object off the wheel, so that it can be collected. */
+  protected dropDeadline(): void {
+    this.dueTick = 0;
+    this.unlink();
+  }
+
+  private link(): void {
+    this.slotTick = Math.min(this.dueTick, tick + SLOT_MASK);
+    const slot = this.slotTick & SLOT_MASK;
+    const first = wheel[slot];
+    this.nextTimed = first;
+    if (first !== null) first.previousTimed = this;
+    wheel[slot] = this;
+  }
+
+  private unlink(): void {
+    if (this.slotTick === 0) return;
+    if (this.previousTimed !== null) this.previousTimed.nextTimed = this.nextTimed;
+    else wheel[this.slotTick & SLOT_MASK] = this.nextTimed;
+    if (this.nextTimed !== null) this.nextTimed.previousTimed = this.previousTimed;
+    this.previousTimed = null;
+    this.nextTimed = null;
+    this.slotTick = 0;
+  }
+
+  private static start(): void {
+    tick = Timed.presentTick();
+    timer = setInterval(Timed.turn, TICK_MS).unref();
+  }
+
+  private static presentTick(): number {
+    return 1 + Math.floor((performance.now() - origin) / TICK_MS);
+  }
+
+  private static turn(): void {
+    const present = Timed.presentTick();
+    while (tick < present) {
+      const slot = ++tick & SLOT_MASK;
+      for (let timed = wheel[slot]; timed !== null; timed = wheel[slot]) timed.visit();
+    }
+  }
+
+  private visit(): void {
+    this.unlink();
+    if (this.dueTick > tick) this.link();
+    if (this.dueTick === 0 || this.dueTick > tick) return;
+    this.dueTick = 0;
+    try {
+      this.onDeadline();
+    } catch (error) {
+      reportBug(error);
+    }
+  }
+}

@@ -1,0 +1,322 @@
+/**
+ * The config as the rest of Ballast sees it: plain data, with every default filled in and every file read.
+ * Names are the file's keys. Durations are milliseconds and sizes are bytes; 0 stands for `off` or no limit.
+ */
+import type { Address } from '../base/address.ts';
+
+export interface Config {
+  /** Absolute; null when the config came from flags or from a program. */
+  file: string | null;
+  processes: number;
+  workers: number;
+  transport: 'auto' | 'native' | 'portable';
+  shutdown_delay: number;
+  shutdown_grace: number;
+  upgrade_grace: number;
+  /** How long a worker's loop may stand still before it is replaced. */
+  worker_timeout: number;
+  state_dir: string;
+  listeners: ListenerConfig[];
+  /** With one pool and no `routes` in the file, the one route that leads to it. A listener's `pool` is a last route. */
+  routes: RouteConfig[];
+  pools: PoolConfig[];
+  metrics: { bind: Address } | null;
+  /** `bind` also serves the API and the dashboard on TCP, and demands `token`. */
+  admin: { socket: string; bind: Address | null; token: string | null };
+  log: LogConfig;
+  /** `file` holds keys that several instances share. */
+  ticket_keys: { file: string | null; rotate: number };
+  acme: AcmeConfig | null;
+  dns: { servers: string[]; min_ttl: number; max_ttl: number };
+}
+
+export interface LogConfig {
+  level: 'debug' | 'info' | 'warn' | 'error' | 'silent';
+  /** 'off', 'stdout' or an absolute path. */
+  access: string;
+  format: 'json' | 'combined' | 'haproxy';
+  only: 'all' | 'errors';
+  /** The share of good requests that is logged, from 0 to 1. Failures always are. */
+  sample: number;
+}
+
+export interface AcmeConfig {
+  email: string;
+  directory: string;
+  /** PEM roots for the directory's own HTTPS. */
+  ca: string | null;
+  challenge: 'auto' | 'http-01' | 'tls-alpn-01';
+}
+
+export interface ListenerConfig {
+  name: string;
+  bind: Address[];
+  mode: 'http' | 'tcp';
+  /** By ALPN with TLS, by prior knowledge without. */
+  http2: boolean;
+  abort_on_close: boolean;
+  via: boolean;
+  request_id: boolean;
+  /** CIDRs, as are `allow`, `deny` and `proxy_protocol.from`. `deny` wins; an empty `allow` lets everyone in. */
+  trusted_proxies: string[];
+  allow: string[];
+  deny: string[];
+  /** Peers in `from` must send the header; nobody else is believed. `true` in the file takes `trusted_proxies`. */
+  proxy_protocol: { from: string[] } | null;
+  /** `redirect: https`. The port is the first TLS listener's unless the file names one. */
+  redirect: { port: number; status: number } | null;
+  error_pages: ErrorPages;
+  timeouts: { handshake: number; head: number; progress: number; idle: number };
+  limits: {
+    head_size: number;
+    headers: number;
+    body_size: number;
+    /** For each serving process; 0 takes it from the descriptor limit. */
+    connections: number;
+    connections_per_address: number;
+    /** Bytes a second, each way. */
+    bandwidth: number;
+    /** Concurrent HTTP/2 streams on one connection. */
+    streams: number;
+  };
+  tls: ListenerTlsConfig | null;
+}
+
+export type TlsVersion = '1.0' | '1.1' | '1.2' | '1.3';
+
+export interface TlsOptions {
+  min_version: TlsVersion;
+  max_version: TlsVersion;
+  /** Joined by colons; '' for the default. */
+  ciphers: string;
+  groups: string;
+}
+
+export interface ListenerTlsConfig extends TlsOptions {
+  certificates: CertificateSource[];
+  /** Domains whose certificates ACME obtains. */
+  acme: string[];
+  /** The first rule whose `hosts` has the SNI name, or is empty, applies. `ca` is PEM text. */
+  client_auth: { ca: string; mode: 'required' | 'optional'; hosts: string[] }[];
+}
+
+/** Absolute paths. These files are read apart from the config, since they are watched and swapped. */
+export type CertificateSource =
+  { cert: string; key: string | null; passphrase: string | null } | { pfx: string; passphrase: string | null };
+
+/** A loaded certificate. */
+export interface Certificate {
+  /** PEM text: the leaf, then its intermediates in order; and the unencrypted key. */
+  chain: string;
+  key: string;
+  /** In lower case, wildcards as `*.a.test`. */
+  names: string[];
+  keyType: string;
+  /** Milliseconds since the epoch. */
+  notBefore: number;
+  notAfter: number;
+  /** SHA-256, in hex. */
+  fingerprint: string;
+  /** The file that it came from. */
+  source: string;
+}
+
+/** By status. */
+export type ErrorPages = Record<number, { content_type: string; body: Uint8Array }>;
+
+export interface RouteConfig {
+  /** Its `name`; or else its pool's, or what it does (`redirect`, `respond`, `split`). Not unique. */
+  label: string;
+  name: string | null;
+  line: number;
+  match: MatchConfig;
+  /** `pool: x` is one entry. `split: { a: 9, b: 1 }` is several. Empty with `redirect` or `respond`. */
+  pools: { pool: string; weight: number }[];
+  allow: string[];
+  deny: string[];
+  rate_limit: RateLimitConfig[];
+  /** `users` maps a name to its hash, from the htpasswd `file` or written in place. */
+  basic_auth: { realm: string; users: Record<string, string> } | null;
+  forward_auth: ForwardAuthConfig | null;
+  /** `to` is a template. */
+  redirect: { to: string; status: number } | null;
+  respond: { status: number; content_type: string; body: Uint8Array } | null;
+  /** In this order: `strip_prefix`, `regex` with `to`, `add_prefix`. */
+  rewrite: { strip_prefix: string[]; regex: string | null; to: string; add_prefix: string } | null;
+  request_headers: HeaderRules | null;
+  response_headers: HeaderRules | null;
+  error_pages: ErrorPages;
+  /** Null inherits from the pool or the listener. */
+  timeouts: { response: number | null; progress: number | null; tunnel: number | null };
+  limits: { body_size: number | null };
+  mirror: { pool: string; percent: number; body_size: number } | null;
+  compress: { encodings: ('br' | 'gzip')[]; types: string[]; min_size: number } | null;
+}
+
+/** Keys are ANDed and a list is ORed; an empty list asks nothing. */
+export interface MatchConfig {
+  listener: string[];
+  /** In lower case. On a TCP listener it is tested against the SNI name, and the file may say `sni`. */
+  host: string[];
+  host_regex: string[];
+  path: string[];
+  path_prefix: string[];
+  path_starts_with: string[];
+  path_suffix: string[];
+  path_regex: string[];
+  method: string[];
+  header: ValueMatch[];
+  cookie: ValueMatch[];
+  query: ValueMatch[];
+  client: string[];
+  /** None of these may match. */
+  not: MatchConfig[];
+  /** One of these must match. */
+  any: MatchConfig[];
+}
+
+/** In the file: `name: value`, `name: [values]`, `name: true` (present), `name: false`, or `name: { regex }`. */
+export interface ValueMatch {
+  name: string;
+  present: boolean;
+  equals: string[];
+  regex: string[];
+}
+
+/** Applied as `remove`, `set`, `add`. Values are templates. */
+export interface HeaderRules {
+  remove: string[];
+  set: [name: string, value: string][];
+  add: [name: string, value: string][];
+}
+
+/** In the file: `address`, `route`, `path`, `header:NAME` or `cookie:NAME`. */
+export type RequestKey = { kind: 'address' | 'route' | 'path' } | { kind: 'header' | 'cookie'; name: string };
+
+/** In the file: `{ rate: 100/s, burst: 200, by: address }`, or a list of such. */
+export interface RateLimitConfig {
+  requests: number;
+  per: number;
+  burst: number;
+  by: RequestKey;
+  /** How many keys the table holds. */
+  keys: number;
+}
+
+export interface ForwardAuthConfig {
+  url: string;
+  timeout: number;
+  /** Fields of the auth service's answer that go to the server, in place of the client's. */
+  copy_headers: string[];
+}
+
+export interface PoolConfig {
+  name: string;
+  balance: 'round-robin' | 'least-connections' | 'hash' | 'latency';
+  /** For `balance: hash`. No server takes more than `load_factor` times its share; 0 lifts the bound. */
+  hash: { by: RequestKey; load_factor: number };
+  protocol: 'http1' | 'http2';
+  servers: ServerConfig[];
+  /** What a server takes that names none, discovered ones too. */
+  max_requests: number;
+  /** Servers from outside the file, beside `servers`. */
+  discovery: DiscoveryConfig | null;
+  health: HealthConfig | null;
+  /** `budget` is the share of requests that may be retries. `replay_size` caps the body that is kept for one. */
+  retry: { attempts: number; on: (number | 'response_timeout')[]; budget: number; replay_size: number };
+  ejection: { failures: number; duration: number; max_duration: number } | null;
+  slow_start: number;
+  queue: { size: number; timeout: number };
+  sticky: StickyConfig | null;
+  /** False closes the server's connection after each request. */
+  keep_alive: boolean;
+  proxy_protocol: 'v1' | 'v2' | null;
+  tls: PoolTlsConfig | null;
+  timeouts: { connect: number; response: number; progress: number; idle: number; tunnel: number; drain: number };
+}
+
+export interface ServerConfig {
+  name: string;
+  /** Its host may be a name. */
+  address: Address;
+  weight: number;
+  backup: boolean;
+  max_requests: number;
+}
+
+export type DiscoveryConfig =
+  | { kind: 'srv'; name: string }
+  | {
+      kind: 'kubernetes';
+      service: string;
+      /** A port's name or number; null where the Service has one. */
+      port: string | number | null;
+      /** Each null is taken from the pod's environment. The last two are paths. */
+      namespace: string | null;
+      api: string | null;
+      token_file: string | null;
+      ca_file: string | null;
+    };
+
+export interface HealthConfig {
+  /** With neither `path` nor `grpc`: a TCP connect. */
+  path: string | null;
+  /** The service to ask about; '' is the whole server. */
+  grpc: string | null;
+  method: string;
+  host: string | null;
+  headers: Record<string, string>;
+  port: number | null;
+  tls: boolean;
+  expect_status: [lowest: number, highest: number][];
+  expect_body: string | null;
+  interval: number;
+  timeout: number;
+  retries: number;
+  successes: number;
+  on_down: 'keep' | 'close';
+}
+
+export interface StickyConfig {
+  cookie: string;
+  /** Keys the cookie's digest. Instances with the same secret honour each other's cookies. */
+  secret: string;
+  max_age: number;
+  path: string;
+  domain: string | null;
+  same_site: 'lax' | 'strict' | 'none';
+  http_only: boolean;
+  /** 'auto' follows the client's connection. */
+  secure: boolean | 'auto';
+}
+
+export interface PoolTlsConfig extends TlsOptions {
+  verify: boolean;
+  /** PEM text. */
+  ca: string | null;
+  /** Null takes the host in the server's address. */
+  sni: string | null;
+  /** In the file: `cert` and `key`, or `pfx`. */
+  certificate: CertificateSource | null;
+}
+
+/** One address of a pool, after names are resolved and the admin API's changes applied. */
+export interface Member {
+  /** The label in metrics and logs: the server's name, or `name@address` for each address of a host name. */
+  name: string;
+  /** The name in the config, which `drain` also accepts. */
+  group: string;
+  /** An IP address or a Unix socket. */
+  address: Address;
+  /** The host name that it was resolved from, or ''. */
+  hostname: string;
+  weight: number;
+  backup: boolean;
+  max_requests: number;
+}
+
+export interface Membership {
+  members: Member[];
+  /** 'pending' until the first answer of each name; 'failed' if the pool is empty for lack of one. */
+  resolution: 'done' | 'pending' | 'failed';
+}

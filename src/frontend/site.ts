@@ -1,0 +1,29 @@
+import type { ConnectionHandler } from '../base/connection.ts';
+import type { ListenerConfig } from '../config/model.ts';
+import type { Cause } from '../message/causes.ts';
+import type { Head } from '../message/head.ts';
+import type { Peer } from '../message/peer.ts';
+import type { ClientStream } from '../message/stream.ts';
+
+/** A listener, as the connections that it accepted see it. It outlives reloads; `config` is always the newest. */
+export interface Site {
+  readonly config: ListenerConfig;
+  /** A request begins. The head is the receiver's to release. It sets the stream's `events` before it returns. */
+  onRequest(stream: ClientStream, head: Head, end: boolean): void;
+  /** A request was refused before its head was whole. The receiver answers on the stream, and releases it. */
+  onRefusal(stream: ClientStream, cause: Cause, status: number, detail: string): void;
+  /** A connection failed with no request to carry the blame. */
+  onConnectionFailure(peer: Peer, cause: Cause, detail: string): void;
+  onBug(error: unknown): void;
+  /** The session's connection has closed. Called exactly once. */
+  onSessionClosed(session: Session): void;
+}
+
+/** What speaks on a client's connection: HTTP/1, HTTP/2 or bare TCP. Its constructor makes it the handler. */
+export interface Session extends ConnectionHandler {
+  readonly peer: Peer;
+  /** Ends the connection at the first moment that cannot race the client: `Connection: close`, or GOAWAY. */
+  retire(): void;
+  /** Closes a retired connection that has no request. */
+  closeIfIdle(): void;
+}

@@ -1,0 +1,12 @@
+import type { Cause } from './causes.ts';
+import type { FieldName } from './fields.ts';
+
+/** A response that Ballast makes itself. */
+export interface Reply {
+  readonly status: number;
+  /** Null where nothing went wrong, as in a redirect or a fixed response. */
+  readonly cause: Cause | null;
+  readonly fields: readonly (readonly [FieldName, string])[];
+  /** Null takes the error page for the status, or else one line of text. */
+  readonly body: Buffer | null;
+}

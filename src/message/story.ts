@@ -1,0 +1,64 @@
+import type { Connection } from '../base/connection.ts';
+import type { Cause } from './causes.ts';
+import type { Head } from './head.ts';
+import type { Peer } from './peer.ts';
+
+/** What the log may say of a request. Strings are made on demand. */
+export interface RequestFacts {
+  /** Empty (no method) for a request that was refused before its head was whole. */
+  readonly head: Head;
+  readonly peer: Peer;
+  /** The peer's address, or the one that a trusted proxy named. */
+  readonly clientAddress: string;
+  /** Its `X-Request-Id`. */
+  id(): string;
+  /** As the client sent them, before any rule. */
+  originalHost(): string;
+  originalTarget(): string;
+}
+
+/** One try at one server. Times are `performance.now()`; 0 for a moment that never came. */
+export class Attempt {
+  server = '';
+  reused = false;
+  /** Null if it ended well, or through no fault of its own. */
+  cause: Cause | null = null;
+  detail = '';
+  /** The server's status; 0 without one. */
+  status = 0;
+  startedAt = 0;
+  connectedAt = 0;
+  /** When the request's last byte was handed to the server's connection. */
+  sentAt = 0;
+  answeredAt = 0;
+  endedAt = 0;
+  /** Set only while the attempt is being reported, for sampling `tcpInfo`. */
+  connection: Connection | null = null;
+}
+
+/** All that happened to one request. The object is reused: copy what must outlast the report. */
+export class Story {
+  /** As sent to the client; 499 if it left first; 0 for a TCP connection. */
+  status = 0;
+  cause: Cause | null = null;
+  detail = '';
+  /** A TCP connection or an upgrade, whose duration is no latency. */
+  tunnel = false;
+  /** Body bytes from and to the client. */
+  bytesIn = 0;
+  bytesOut = 0;
+  /** Not 0 only for a connection's first request. */
+  handshakeMs = 0;
+  /** When the head was whole, and when the request's last byte came. */
+  startedAt = 0;
+  receivedAt = 0;
+  /** When the response's head was sent on. */
+  respondedAt = 0;
+  endedAt = 0;
+  queueMs = 0;
+  /** Time spent waiting for the client to send its body or to take the response. */
+  clientWaitMs = 0;
+  /** The first `attemptCount` are this request's. */
+  readonly attempts: Attempt[] = [];
+  attemptCount = 0;
+}

@@ -1,0 +1,44 @@
+import type { Connection } from '../base/connection.ts';
+import type { Config } from '../config/model.ts';
+import type { Cause } from '../message/causes.ts';
+import type { Peer } from '../message/peer.ts';
+import type { Attempt, RequestFacts, Story } from '../message/story.ts';
+
+/**
+ * All that a worker thread reports. The meters are handles for the hot path: cheap to make, since each takes its
+ * memory on first use, and the same labels always lead to the same counts, across reloads.
+ */
+export interface Telemetry {
+  /** Applies a committed config: the access log's settings, and which series still exist. */
+  configure(config: Config): void;
+  listener(name: string): ListenerMeter;
+  /** Both labels are '' for a request that matched no route. */
+  route(label: string, pool: string): RouteMeter;
+  server(pool: string, server: string): ServerMeter;
+  /** The server has left its pool. */
+  forgetServer(pool: string, server: string): void;
+  /** A request has ended: counts it, logs it, and shows it to `tail`. */
+  report(story: Story, request: RequestFacts, listener: ListenerMeter, route: RouteMeter): void;
+  /** An exception that ended one request or connection. */
+  bug(error: unknown): void;
+}
+
+export interface ListenerMeter {
+  readonly name: string;
+  opened(): void;
+  /** Called before the socket is let go where that can be done, so that `tcpInfo` may be sampled. */
+  closed(connection: Connection): void;
+  handshake(resumed: boolean, ms: number): void;
+  /** A connection failed or was refused with no request to carry the blame. */
+  failed(peer: Peer | null, cause: Cause, detail: string): void;
+}
+
+export interface RouteMeter {
+  readonly label: string;
+  readonly pool: string;
+}
+
+export interface ServerMeter {
+  /** An attempt has ended. `retried`: another follows it. */
+  attempt(attempt: Attempt, retried: boolean): void;
+}

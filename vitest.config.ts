@@ -1,0 +1,15 @@
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  test: {
+    include: ['test/**/*.test.ts'],
+    // Tests of outside programs (browsers, peers, Kubernetes) take minutes; `npm run test:system` runs them.
+    exclude: ['test/system/**'],
+    pool: 'forks',
+    // Most of a test's time is spent waiting on sockets, so more workers than cores finish sooner.
+    maxWorkers: 3,
+    testTimeout: 30_000,
+    hookTimeout: 30_000,
+    env: { BALLAST_POISON_SLAB: '1' },
+  },
+});
