@@ -1,0 +1,47 @@
+/** The keys and indexes that lead to a value in the config. */
+export type ConfigPath = (string | number)[];
+
+export interface Position {
+  /** From 1; both are 0 where there is no file or no place in it. */
+  line: number;
+  column: number;
+}
+
+/** An error or a warning about a config. */
+export interface Problem extends Position {
+  file: string | null;
+  path: ConfigPath;
+  message: string;
+}
+
+/** A config that cannot be served, with all that is wrong with it. */
+export class ConfigError extends Error {
+  override readonly name = 'ConfigError';
+  readonly problems: Problem[];
+
+  constructor(problems: Problem[]) {
+    const sorted = problems.toSorted((a, b) => a.line - b.line || a.column - b.column);
+    super(sorted.map(formatProblem).join('\n'));
+    this.problems = sorted;
+  }
+}
+
+/** `file:line:column: path: cause`, on one line and safe for a terminal. */
+export function formatProblem({ file, line, column, path, message }: Problem): string {
+  const place = file !== null && line > 0 ? `${file}:${line}:${column}` : file;
+  const text = [place, formatPath(path), message].filter(Boolean).join(': ');
+  return text.replace(/[\p{Cc}\p{Cf}\u00a0]/gu, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
+export function formatPath(path: ConfigPath): string {
+  return path.map((step, i) => (typeof step === 'number' ? `[${step}]` : i === 0 ? step : `.${step}`)).join('');
+}
+
+/** A problem at `path` of a loaded config. */
+export function problemAt(
+  loaded: { config: { file: string | null }; locate(path: ConfigPath): Position },
+  path: ConfigPath,
+  message: string,
+): Problem {
+  return { file: loaded.config.file, ...loaded.locate(path), path, message };
+}
