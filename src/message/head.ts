@@ -36,6 +36,8 @@ export class Head {
 
   /** The version that it arrived in. */
   version: Version = '1.1';
+  /** Not 0 while `bytes` begins with a start line that HTTP/1.1 can send on. Zero it to change the method or status. */
+  startLineEnd = 0;
   method = '';
   /** The path and query, or `*`. */
   targetStart = 0;
@@ -66,6 +68,7 @@ export class Head {
     this.count = 0;
     this.seen = 0;
     this.version = '1.1';
+    this.startLineEnd = 0;
     this.method = '';
     this.targetStart = 0;
     this.targetEnd = 0;
@@ -189,6 +192,7 @@ export class Head {
     this.targetStart = this.reserve(target.length);
     this.targetEnd = writeText(target, this.bytes, this.targetStart);
     this.used = this.targetEnd;
+    this.startLineEnd = 0;
   }
 
   /** For codecs: makes room for `size` more bytes, which may replace `bytes`, and returns where they go. */
@@ -213,12 +217,17 @@ export class Head {
     this.bytes[valueEnd] = Byte.Cr;
     this.bytes[valueEnd + 1] = Byte.Lf;
     this.used = valueEnd + 2;
-    const at = this.count++ * Line.Width;
+    this.placeLine(this.count++, field, start, colon, this.used);
+  }
+
+  /** For codecs: says where a line stands, and touches no byte. */
+  placeLine(line: number, field: Field, start: number, colon: number, end: number): void {
+    const at = line * Line.Width;
     if (at === this.lines.length) this.growLines();
     this.lines[at + Line.Field] = field;
     this.lines[at + Line.Start] = start;
     this.lines[at + Line.Colon] = colon;
-    this.lines[at + Line.End] = this.used;
+    this.lines[at + Line.End] = end;
     this.seen |= 1 << field;
   }
 

@@ -69,3 +69,25 @@ export interface ServerEvents {
    */
   onServerReset(cause: Cause, detail: string, unprocessed: boolean): void;
 }
+
+function ignore(): void {}
+
+/** What a stream tells while it serves no request. */
+export const NO_CLIENT_EVENTS: ClientEvents = {
+  onRequestData: ignore,
+  onRequestSpliced: ignore,
+  onRequestEnd: ignore,
+  onClientHalfClose: ignore,
+  onClientWritable: ignore,
+  onClientReset: ignore,
+};
+
+export const NO_SERVER_EVENTS: ServerEvents = {
+  onServerReady: ignore,
+  onResponseHead: ignore,
+  onResponseData: ignore,
+  onResponseSpliced: ignore,
+  onResponseEnd: ignore,
+  onServerWritable: ignore,
+  onServerReset: ignore,
+};
