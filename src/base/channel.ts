@@ -7,7 +7,7 @@ export type Packet =
   | { id?: number; method: string; argument: unknown }
   | { id: number; result?: unknown; error?: { message: string; code: string } };
 
-type Methods<T> = { [K in keyof T]: (argument: never, handle: never) => unknown };
+export type Methods<T> = { [K in keyof T]: (argument: never, handle: never) => unknown };
 type Argument<F> = F extends (...args: infer A) => unknown ? A[0] : never;
 type Result<F> = F extends (...args: never[]) => infer R ? Awaited<R> : never;
 type Handler = (argument: unknown, handle: unknown) => unknown;
