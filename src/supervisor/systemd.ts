@@ -22,8 +22,8 @@ export class SystemdNotifier {
 
   private sendNext(): void {
     const fields = this.waiting.shift();
-    this.sending = fields !== undefined && this.enabled;
-    if (!this.sending) return;
+    this.sending = fields !== undefined;
+    if (fields === undefined || !this.enabled) return;
     const child = spawn('systemd-notify', fields, { stdio: ['ignore', 'ignore', 'inherit'] });
     child.once('error', (error) => {
       this.enabled = false;
