@@ -1,0 +1,248 @@
+/** Every metric, with where its numbers come from. docs/metrics.md lists the same. */
+import { type Cause, causes } from '../message/causes.ts';
+import { type Facts, SERVER_STATES, type ServerFacts } from './facts.ts';
+import type { TelemetrySnapshot } from './process.ts';
+import type { Resources } from './resources.ts';
+import { BOUNDS_MS, BUCKETS, countOf, type Kind, labelsOf, layouts, type Rows } from './rows.ts';
+
+export interface Scrape {
+  rows: Rows;
+  facts: Facts;
+  processes: TelemetrySnapshot[];
+  lastReloadSucceeded: boolean;
+}
+
+type Labels = Record<string, string>;
+
+export interface Sample {
+  labels: Labels;
+  value: number;
+  /** As in `_bucket`. */
+  suffix?: string;
+}
+
+type Source = (scrape: Scrape) => Sample[];
+
+export interface Family {
+  name: string;
+  type: 'counter' | 'gauge' | 'histogram' | 'summary';
+  help: string;
+  samples: Source;
+}
+
+type FieldOf<K extends Kind> = keyof (typeof layouts)[K]['at'] & string;
+
+const SECONDS = 1000;
+const LE = [...BOUNDS_MS.map((ms) => String(ms / SECONDS)), '+Inf'];
+
+function fromRows(kind: Kind, field: string, read: (row: number[], at: number, labels: Labels) => Sample[]): Source {
+  const at = (layouts[kind].at as Record<string, number>)[field];
+  return ({ rows }) =>
+    Object.entries(rows[kind]).flatMap(([key, row]) => {
+      const labels = Object.fromEntries(labelsOf(key).map((value, i) => [layouts[kind].labels[i], value]));
+      if ('cause' in labels) {
+        const { cause } = labels;
+        delete labels.cause;
+        Object.assign(labels, { side: causes[cause as Cause]?.side ?? 'ballast', cause });
+      }
+      return read(row, at, labels);
+    });
+}
+
+function field<K extends Kind>(kind: K, name: FieldOf<K>, more: Labels = {}, divisor = 1): Source {
+  return fromRows(kind, name, (row, at, labels) => [{ labels: { ...labels, ...more }, value: row[at] / divisor }]);
+}
+
+function seconds<K extends Kind>(kind: K, name: FieldOf<K>, more: Labels = {}): Source {
+  return field(kind, name, more, SECONDS);
+}
+
+/** A histogram that has seen nothing is left out: with many servers, most of a scrape would be zeros. */
+function buckets<K extends Kind>(kind: K, name: FieldOf<K>, more: Labels = {}): Source {
+  return fromRows(kind, name, (row, at, own) => {
+    if (countOf(row, at) === 0) return [];
+    const labels = { ...own, ...more };
+    let count = 0;
+    const samples: Sample[] = LE.map((le, bucket) => {
+      count += row[at + bucket];
+      return { labels: { ...labels, le }, value: count, suffix: '_bucket' };
+    });
+    samples.push(
+      { labels, value: row[at + BUCKETS] / SECONDS, suffix: '_sum' },
+      { labels, value: count, suffix: '_count' },
+    );
+    return samples;
+  });
+}
+
+function roundTrips(kind: 'listener' | 'server'): Source {
+  const { tcpSamples } = layouts[kind].at;
+  return fromRows(kind, 'rtt', (row, at, labels) => [
+    { labels, value: row[at] / SECONDS, suffix: '_sum' },
+    { labels, value: row[tcpSamples], suffix: '_count' },
+  ]);
+}
+
+function ofServers(read: (server: ServerFacts) => number): Source {
+  return ({ facts }) => facts.servers.map((it) => ({ labels: { pool: it.pool, server: it.server }, value: read(it) }));
+}
+
+function ofProcesses(name: keyof Resources, combine: (a: number, b: number) => number): Source {
+  return ({ processes }) => [{ labels: {}, value: processes.reduce((all, it) => combine(all, it.resources[name]), 0) }];
+}
+
+const serverStates: Source = ({ facts }) =>
+  facts.servers.flatMap(({ pool, server, state }) =>
+    SERVER_STATES.map((each) => ({ labels: { pool, server, state: each }, value: Number(each === state) })),
+  );
+
+const queued: Source = ({ facts }) =>
+  facts.config.pools.map(({ name }) => ({ labels: { pool: name }, value: Number(facts.queued[name]) || 0 }));
+
+const expiries: Source = ({ facts }) => {
+  const latest = new Map<string, Sample>();
+  for (const [listener, certificates] of Object.entries(facts.certificates)) {
+    for (const { names, keyType, notAfter } of certificates) {
+      const labels = { listener, name: names[0] ?? '', key_type: keyType };
+      const key = JSON.stringify(labels);
+      latest.set(key, { labels, value: Math.max(latest.get(key)?.value ?? 0, Math.floor(notAfter / SECONDS)) });
+    }
+  }
+  return [...latest.values()];
+};
+
+const build: Source = ({ facts: { version, transport } }) => [
+  { labels: { version, node: process.versions.node, openssl: process.versions.openssl, transport }, value: 1 },
+];
+
+function family(type: Family['type']) {
+  return (name: string, help: string, ...sources: Source[]): Family => ({
+    name: `ballast_${name}`,
+    type,
+    help,
+    samples: (scrape) => sources.flatMap((source) => source(scrape)),
+  });
+}
+
+const [counter, gauge, histogram, summary] = (['counter', 'gauge', 'histogram', 'summary'] as const).map(family);
+
+const traffic = [
+  counter(
+    'requests_total',
+    'Requests that have ended, by status. A TCP connection has code 0.',
+    field('status', 'count'),
+  ),
+  histogram(
+    'request_duration_seconds',
+    'From the request head to the last byte, without tunnels.',
+    buckets('route', 'duration'),
+  ),
+  counter('failures_total', 'Requests and connections that did not end well.', field('failure', 'count')),
+  gauge('connections_open', 'Client connections.', field('listener', 'open')),
+  counter('connections_total', 'Client connections accepted.', field('listener', 'accepted')),
+  counter('received_bytes_total', 'Body bytes from clients.', field('listener', 'bytesIn')),
+  counter('sent_bytes_total', 'Body bytes to clients.', field('listener', 'bytesOut')),
+  counter(
+    'tls_handshakes_total',
+    'Completed handshakes with clients.',
+    field('listener', 'fullHandshakes', { resumed: 'false' }),
+    field('listener', 'resumedHandshakes', { resumed: 'true' }),
+  ),
+  histogram(
+    'client_phase_duration_seconds',
+    'The phases whose pace a client sets.',
+    buckets('listener', 'handshake', { phase: 'handshake' }),
+    buckets('listener', 'request', { phase: 'request' }),
+    buckets('listener', 'clientWait', { phase: 'client_wait' }),
+  ),
+  counter(
+    'wait_seconds_total',
+    'Time that requests spent waiting for each side.',
+    fromRows('listener', 'clientWait', (row, at, labels) => [
+      { labels: { ...labels, side: 'client' }, value: row[at + BUCKETS] / SECONDS },
+    ]),
+    seconds('listener', 'serverWait', { side: 'server' }),
+  ),
+  summary('client_rtt_seconds', 'Round-trip time to clients, sampled.', roundTrips('listener')),
+  counter('client_tcp_segments_total', 'Segments sent to clients, sampled.', field('listener', 'segments')),
+  counter('client_tcp_retransmits_total', 'Segments sent again to clients, sampled.', field('listener', 'retransmits')),
+  gauge('queued_requests', 'Requests that wait for a server.', queued),
+  histogram('queue_duration_seconds', 'How long requests waited for a server, if they did.', buckets('queue', 'wait')),
+];
+
+const servers = [
+  gauge(
+    'server_up',
+    '1 unless probes hold the server to be down.',
+    ofServers(({ up }) => Number(up)),
+  ),
+  gauge('server_state', '1 for the state that the server is in.', serverStates),
+  gauge(
+    'server_weight',
+    'The weight in force.',
+    ofServers(({ weight }) => weight),
+  ),
+  gauge(
+    'server_active_requests',
+    'Requests in flight.',
+    ofServers(({ active }) => active),
+  ),
+  counter('server_requests_total', 'Attempts that have ended, retries included.', field('server', 'requests')),
+  counter('server_reused_total', 'Attempts on a connection that was already open.', field('server', 'reused')),
+  counter(
+    'server_failures_total',
+    'Attempts that failed, also those that a retry hid.',
+    field('serverFailure', 'count'),
+  ),
+  counter('retries_total', 'Attempts at this server that another followed.', field('server', 'retries')),
+  counter('ejections_total', 'Passive ejections.', field('ejection', 'count')),
+  counter(
+    'probes_total',
+    'Health probes.',
+    field('probe', 'passed', { result: 'success' }),
+    field('probe', 'failed', { result: 'failure' }),
+  ),
+  histogram(
+    'server_phase_duration_seconds',
+    'The phases of an attempt.',
+    buckets('server', 'connect', { phase: 'connect' }),
+    buckets('server', 'firstByte', { phase: 'first_byte' }),
+    buckets('server', 'transfer', { phase: 'transfer' }),
+  ),
+  summary('server_rtt_seconds', 'Round-trip time to the server, sampled.', roundTrips('server')),
+  counter('server_tcp_segments_total', 'Segments sent to the server, sampled.', field('server', 'segments')),
+  counter(
+    'server_tcp_retransmits_total',
+    'Segments sent again to the server, sampled.',
+    field('server', 'retransmits'),
+  ),
+];
+
+const itself = [
+  counter('worker_requests_total', 'Requests that have ended.', field('worker', 'requests')),
+  counter('worker_busy_seconds_total', 'Time that the event loop was not idle.', seconds('worker', 'busy')),
+  counter('worker_cpu_seconds_total', 'Time on a core.', seconds('worker', 'cpu')),
+  counter('worker_cpu_wait_seconds_total', 'Time ready to run, but waiting for a core.', seconds('worker', 'cpuWait')),
+  histogram('worker_loop_delay_seconds', 'How late a timer ran, ten times a second.', buckets('worker', 'loopDelay')),
+  histogram('worker_gc_pause_seconds', 'Pauses for garbage collection.', buckets('worker', 'gcPause')),
+  gauge('worker_heap_bytes', 'JavaScript heap in use.', field('worker', 'heap')),
+  counter('worker_errors_total', 'Exceptions that ended a request or a connection.', field('worker', 'bugs')),
+  counter('restarts_total', 'Serving processes replaced after a death or a stall.', field('restart', 'count')),
+  counter('reloads_total', 'Reloads of the config.', field('reload', 'count')),
+  gauge('last_reload_successful', '0 while the last reload has failed.', (scrape) => [
+    { labels: {}, value: Number(scrape.lastReloadSucceeded) },
+  ]),
+  counter('upgrades_total', 'Upgrades of the running code.', field('upgrade', 'count')),
+  gauge('certificate_expiry_timestamp_seconds', 'When the certificate expires.', expiries),
+  counter('log_dropped_lines_total', 'Lines that a blocked or full log did not take.', field('dropped', 'count')),
+  gauge('open_fds', 'Descriptors of the serving process that has the most.', ofProcesses('descriptors', Math.max)),
+  gauge('max_fds', 'The descriptor limit of a serving process.', ofProcesses('descriptorLimit', Math.max)),
+  gauge(
+    'resident_memory_bytes',
+    'Memory of all serving processes.',
+    ofProcesses('residentBytes', (a, b) => a + b),
+  ),
+  gauge('build_info', 'What is running.', build),
+];
+
+export const families: Family[] = [...traffic, ...servers, ...itself];

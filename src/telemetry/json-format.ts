@@ -1,0 +1,209 @@
+/** The JSON access log, written by hand: pino took several times as long for the same line (docs/logs.md). */
+import { Byte } from '../base/bytes.ts';
+import { type Cause, causes } from '../message/causes.ts';
+import { FieldName } from '../message/fields.ts';
+import type { Head } from '../message/head.ts';
+import type { Peer } from '../message/peer.ts';
+import type { Attempt, RequestFacts, Story } from '../message/story.ts';
+import { type Format, PATH_LIMIT, USER_AGENT } from './format.ts';
+import { Clock, Line, Literal } from './line.ts';
+import type { RouteMeter } from './meters.ts';
+import { connectMs, firstByteMs, requestMs, transferMs } from './phases.ts';
+import { redact } from './redact.ts';
+import type { Page } from './sink.ts';
+
+const TRACEPARENT = new FieldName('traceparent');
+const VALID_TRACEPARENT = /^(?!ff)[0-9a-f]{2}-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(-|$)/;
+const TRACEPARENT_LENGTH = 55;
+/** The last ones are shown. */
+const MAX_ATTEMPTS = 5;
+const CLOSE_BRACE = 0x7d;
+const CLOSE_BRACKET = 0x5d;
+
+const literal = (text: string) => new Literal(text);
+const text = (key: string) => literal(`,"${key}":"`);
+const value = (key: string) => literal(`,"${key}":`);
+
+const KEY = {
+  request: literal('Z","msg":"request"'),
+  connection: literal('Z","msg":"connection"'),
+  id: text('id'),
+  listener: text('listener'),
+  client: text('client'),
+  method: text('method'),
+  host: text('host'),
+  path: text('path'),
+  protocol: literal(',"protocol":"HTTP/'),
+  status: value('status'),
+  cause: text('cause'),
+  side: text('side'),
+  detail: text('detail'),
+  route: text('route'),
+  pool: text('pool'),
+  server: text('server'),
+  bytesIn: value('bytes_in'),
+  bytesOut: value('bytes_out'),
+  duration: value('duration_ms'),
+  phases: literal(',"phases_ms":{"queue":'),
+  handshake: value('handshake'),
+  reading: value('request'),
+  connect: value('connect'),
+  firstByte: value('first_byte'),
+  transfer: value('transfer'),
+  clientWait: value('client_wait'),
+  attempts: literal(',"attempts":['),
+  reused: literal('{"reused":true'),
+  fresh: literal('{"reused":false'),
+  ms: value('ms'),
+  tlsResumed: literal(',"tls":{"resumed":true'),
+  tlsFull: literal(',"tls":{"resumed":false'),
+  version: text('version'),
+  cipher: text('cipher'),
+  sni: text('sni'),
+  traceparent: text('traceparent'),
+  userAgent: text('user_agent'),
+  worker: text('worker'),
+};
+
+export class JsonFormat implements Format {
+  private readonly line = new Line(true);
+  private readonly clock = new Clock((date) => `{"level":"info","time":"${date.toISOString().slice(0, 20)}`);
+  /** Asking OpenSSL costs more than the whole line, so a connection is asked once. */
+  private readonly suites = new WeakMap<Peer, { version: string; cipher: string }>();
+
+  constructor(private readonly worker: string) {}
+
+  request(page: Page, story: Story, request: RequestFacts, listener: string, route: RouteMeter): void {
+    const { head } = request;
+    const http = head.version !== 'tcp';
+    this.begin(page, http ? KEY.request : KEY.connection, listener, request.clientAddress);
+    if (http) {
+      this.text(KEY.id, request.id());
+      this.integer(KEY.status, story.status);
+    }
+    if (story.cause !== null) this.failure(story.cause, story.detail);
+    this.text(KEY.route, route.label);
+    this.text(KEY.pool, route.pool);
+    const last = story.attemptCount > 0 ? story.attempts[story.attemptCount - 1] : null;
+    if (last !== null) this.text(KEY.server, last.server);
+    if (!http) this.text(KEY.host, request.originalHost(), 260);
+    else if (head.method !== '') this.requestLine(request);
+    this.integer(KEY.bytesIn, story.bytesIn);
+    this.integer(KEY.bytesOut, story.bytesOut);
+    this.ms(KEY.duration, story.endedAt - story.startedAt);
+    this.phases(story, last);
+    if (last !== null) this.attempts(story);
+    if (request.peer.secure) this.tls(request.peer);
+    this.fields(head);
+    this.end();
+  }
+
+  connection(page: Page, listener: string, peer: Peer | null, cause: Cause, detail: string): void {
+    this.begin(page, KEY.connection, listener, peer?.address ?? '');
+    this.failure(cause, detail);
+    this.text(KEY.host, peer?.serverName ?? '', 260);
+    this.end();
+  }
+
+  private begin(page: Page, kind: Literal, listener: string, client: string): void {
+    const { line, clock } = this;
+    line.begin(page);
+    line.literal(clock.at(Date.now()));
+    line.thousandths(clock.milliseconds);
+    line.literal(kind);
+    this.text(KEY.worker, this.worker);
+    this.text(KEY.listener, listener);
+    this.text(KEY.client, client);
+  }
+
+  private end(): void {
+    this.line.byte(CLOSE_BRACE);
+    this.line.end();
+  }
+
+  private requestLine(request: RequestFacts): void {
+    this.text(KEY.method, request.head.method, 32);
+    this.text(KEY.host, request.originalHost(), 260);
+    this.text(KEY.path, redact(request.originalTarget()), PATH_LIMIT);
+    this.text(KEY.protocol, request.head.version);
+  }
+
+  private failure(cause: Cause, detail: string): void {
+    this.text(KEY.cause, cause);
+    this.text(KEY.side, causes[cause].side);
+    this.text(KEY.detail, detail);
+  }
+
+  private phases(story: Story, last: Attempt | null): void {
+    this.line.literal(KEY.phases);
+    if (story.queueMs > 0) this.line.decimal(story.queueMs);
+    else this.line.byte(Byte.Zero);
+    if (story.handshakeMs > 0) this.ms(KEY.handshake, story.handshakeMs);
+    this.ms(KEY.reading, requestMs(story));
+    if (last !== null) {
+      this.ms(KEY.connect, connectMs(last));
+      this.ms(KEY.firstByte, firstByteMs(last));
+      this.ms(KEY.transfer, transferMs(last));
+    }
+    if (story.clientWaitMs > 0) this.ms(KEY.clientWait, story.clientWaitMs);
+    this.line.byte(CLOSE_BRACE);
+  }
+
+  private attempts({ attempts, attemptCount }: Story): void {
+    const { line } = this;
+    line.literal(KEY.attempts);
+    for (let i = Math.max(0, attemptCount - MAX_ATTEMPTS); i < attemptCount; i++) {
+      const attempt = attempts[i];
+      line.literal(attempt.reused ? KEY.reused : KEY.fresh);
+      this.text(KEY.server, attempt.server);
+      if (attempt.status > 0) this.integer(KEY.status, attempt.status);
+      if (attempt.cause !== null) {
+        this.text(KEY.cause, attempt.cause);
+        this.text(KEY.detail, attempt.detail, 80);
+      }
+      this.ms(KEY.ms, Math.max(0, attempt.endedAt - attempt.startedAt));
+      line.byte(CLOSE_BRACE);
+      line.byte(i + 1 < attemptCount ? Byte.Comma : CLOSE_BRACKET);
+    }
+  }
+
+  private tls(peer: Peer): void {
+    let suite = this.suites.get(peer);
+    if (suite === undefined) {
+      const info = peer.connection.tlsInfo();
+      suite = { version: info?.version ?? '', cipher: info?.cipher ?? '' };
+      this.suites.set(peer, suite);
+    }
+    this.line.literal(peer.connection.tlsResumed ? KEY.tlsResumed : KEY.tlsFull);
+    this.text(KEY.version, suite.version);
+    this.text(KEY.cipher, suite.cipher);
+    this.text(KEY.sni, peer.serverName, 260);
+    if (peer.identity !== null) this.text(KEY.client, peer.identity.subject);
+    this.line.byte(CLOSE_BRACE);
+  }
+
+  private fields(head: Head): void {
+    const trace = head.get(TRACEPARENT);
+    if (trace !== null && VALID_TRACEPARENT.test(trace)) this.text(KEY.traceparent, trace.slice(0, TRACEPARENT_LENGTH));
+    this.text(KEY.userAgent, head.get(USER_AGENT) ?? '', 300);
+  }
+
+  /** Empty text is left out, as is a phase that never ended. */
+  private text(key: Literal, text: string, limit = 200): void {
+    if (text === '') return;
+    this.line.literal(key);
+    this.line.text(text, limit);
+    this.line.byte(Byte.Quote);
+  }
+
+  private ms(key: Literal, ms: number): void {
+    if (ms < 0) return;
+    this.line.literal(key);
+    this.line.decimal(ms);
+  }
+
+  private integer(key: Literal, value: number): void {
+    this.line.literal(key);
+    this.line.integer(value);
+  }
+}

@@ -1,0 +1,20 @@
+import type { TailFilter } from './entry.ts';
+import type { Kind } from './rows.ts';
+
+/** What a thread tells its process's main thread. */
+export type ThreadMessage =
+  | { type: 'row'; id: number; kind: Kind; key: string; page: SharedArrayBuffer; offset: number }
+  | { type: 'forget'; id: number }
+  /** One number: when the thread's loop last turned, on `monotonicMs`. */
+  | { type: 'pulse'; cell: SharedArrayBuffer }
+  | { type: 'event'; level: 'warn' | 'error'; message: string; fields: Record<string, unknown> }
+  /** Lines of the JSON access log. */
+  | { type: 'failure'; line: string }
+  | { type: 'tail'; lines: string[]; skipped: number };
+
+export type ProcessMessage = { type: 'tail'; filters: TailFilter[] } | { type: 'reopen' };
+
+/** A clock that all threads and processes share. */
+export function monotonicMs(): number {
+  return Number(process.hrtime.bigint() / 1000n) / 1000;
+}

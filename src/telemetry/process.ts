@@ -1,0 +1,125 @@
+import { MessageChannel, type MessagePort, receiveMessageOnPort } from 'node:worker_threads';
+import type { Config } from '../config/model.ts';
+import type { TailFilter } from './entry.ts';
+import { createLogger, droppedLogLines, reopenLogs } from './log.ts';
+import { monotonicMs, type ProcessMessage, type ThreadMessage } from './messages.ts';
+import { type Resources, readResources } from './resources.ts';
+import { addRow, emptyRows, type Kind, keyOf, layouts, type Rows } from './rows.ts';
+
+const RECENT_FAILURES = 20;
+
+/** All of one serving process's counts since it began. It survives JSON. */
+export interface TelemetrySnapshot {
+  pid: number;
+  /** Orders one process's snapshots. */
+  takenAt: number;
+  rows: Rows;
+  resources: Resources;
+  /** For each living worker, how long ago its loop last turned. */
+  silentMs: Record<string, number>;
+  /** The last failures, as lines of the JSON access log. */
+  failures: string[];
+}
+
+/** `skipped` lines matched too, but came too fast. */
+export type TailListener = (lines: string[], skipped: number) => void;
+
+interface Thread {
+  readonly name: string;
+  readonly port: MessagePort;
+  readonly rows: Map<number, { kind: Kind; key: string; values: Float64Array }>;
+  pulse: Float64Array | null;
+}
+
+/** On a serving process's main thread. It reads its threads' counts without their help, busy or dead as they may be. */
+export class ProcessTelemetry {
+  private readonly threads: Thread[] = [];
+  private readonly log = createLogger('info');
+  private readonly failures: string[] = [];
+  private filters: TailFilter[] = [];
+  private onTail: TailListener | null = null;
+
+  /** The port goes to the thread's `ThreadTelemetry`. */
+  addThread(workerName: string): MessagePort {
+    const { port1: port, port2 } = new MessageChannel();
+    const thread: Thread = { name: workerName, port, rows: new Map(), pulse: null };
+    this.threads.push(thread);
+    port.on('message', (message: ThreadMessage) => this.hear(thread, message));
+    port.on('close', () => this.ended(thread));
+    port.unref();
+    if (this.filters.length > 0) port.postMessage({ type: 'tail', filters: this.filters } satisfies ProcessMessage);
+    return port2;
+  }
+
+  configure(config: Config): void {
+    this.log.level = config.log.level;
+  }
+
+  snapshot(): TelemetrySnapshot {
+    const rows = emptyRows();
+    const silentMs: Record<string, number> = {};
+    for (const thread of this.threads) {
+      for (let next = receiveMessageOnPort(thread.port); next; next = receiveMessageOnPort(thread.port)) {
+        this.hear(thread, next.message);
+      }
+      for (const { kind, key, values } of thread.rows.values()) addRow(rows, kind, key, values);
+      if (thread.pulse?.[0]) silentMs[thread.name] = Math.max(0, monotonicMs() - thread.pulse[0]);
+    }
+    addRow(rows, 'dropped', keyOf('events'), [droppedLogLines()]);
+    const failures = [...this.failures];
+    return { pid: process.pid, takenAt: monotonicMs(), rows, resources: readResources(), silentMs, failures };
+  }
+
+  /** Requests that pass any of the filters go to `onTail`. With none, `tail` costs nothing. */
+  setTail(filters: TailFilter[] | null, onTail: TailListener | null = null): void {
+    this.filters = filters ?? [];
+    this.onTail = onTail;
+    this.tell({ type: 'tail', filters: this.filters });
+  }
+
+  /** Reopens this thread's log and those of its workers. */
+  reopen(): void {
+    reopenLogs();
+    this.tell({ type: 'reopen' });
+  }
+
+  private tell(message: ProcessMessage): void {
+    for (const { port } of this.threads) port.postMessage(message);
+  }
+
+  private hear(thread: Thread, message: ThreadMessage): void {
+    switch (message.type) {
+      case 'row': {
+        const { id, kind, key, page, offset } = message;
+        thread.rows.set(id, { kind, key, values: new Float64Array(page, offset, layouts[kind].slots.length) });
+        break;
+      }
+      case 'forget':
+        thread.rows.delete(message.id);
+        break;
+      case 'pulse':
+        thread.pulse = new Float64Array(message.cell);
+        break;
+      case 'event':
+        this.log[message.level]({ worker: thread.name, ...message.fields }, message.message);
+        break;
+      case 'failure':
+        this.keepFailure(message.line);
+        break;
+      case 'tail':
+        this.onTail?.(message.lines, message.skipped);
+    }
+  }
+
+  /** Clients' failures make room first once they fill half of the list. */
+  private keepFailure(line: string): void {
+    if (this.failures.push(line) <= RECENT_FAILURES) return;
+    const ofClients = this.failures.filter((kept) => kept.includes(',"side":"client"'));
+    this.failures.splice(ofClients.length > RECENT_FAILURES / 2 ? this.failures.indexOf(ofClients[0]) : 0, 1);
+  }
+
+  private ended(thread: Thread): void {
+    thread.pulse = null;
+    for (const { kind, values } of thread.rows.values()) for (const at of layouts[kind].gauges) values[at] = 0;
+  }
+}

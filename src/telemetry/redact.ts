@@ -1,0 +1,35 @@
+const SECRET_WORDS = 'token|secret|passw|pwd|key|auth|sig|sess|sid|cred|jwt|code|otp|ticket|saml|assertion|pass|hmac';
+const SUSPECT = new RegExp(`${SECRET_WORDS}|%|eyJ`, 'i');
+/** Short words count only as a whole part of a name, so that `keyword`, `author` and `design` stay readable. */
+const SECRET_NAME = new RegExp(
+  [
+    'token|secret|passw|passphrase|credential|signature|session|sessid|apikey|accesskey|authoriz|assertion|saml',
+    '(^|[^a-z])(key|auth|sig|sid|jwt|otp|pwd|pass|hmac|ticket)($|[^a-z])',
+    '^(auth_?)?code$|^code_verifier$',
+  ].join('|'),
+);
+const PARAMETER = /([?&;#])([^=?&;#]*)=([^&;#]*)/g;
+const USER_INFO = /^([a-z][a-z0-9+.-]*:\/\/)[^/?#]*@/i;
+const HIDDEN = 'REDACTED';
+const MAX_NESTING = 3;
+
+function decode(text: string): string {
+  return text.replace(/%([0-9a-f]{2})/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16)));
+}
+
+function isSecret(name: string, value: string, depth: number): boolean {
+  const words = decode(name).replace(/([a-z])([A-Z])/g, '$1_$2');
+  if (SECRET_NAME.test(words.toLowerCase()) || value.startsWith('eyJ')) return true;
+  const nested = decode(value);
+  return depth < MAX_NESTING && redact(nested, depth + 1) !== nested;
+}
+
+/** A target or a URL without the values of parameters that look like credentials, and without `user:password@`. */
+export function redact(url: string, depth = 0): string {
+  const bare = url.charCodeAt(0) === 0x2f ? url : url.replace(USER_INFO, `$1${HIDDEN}@`);
+  const equals = bare.indexOf('=');
+  if (equals < 0 || !(SUSPECT.test(bare) || bare.includes('@'))) return bare;
+  return bare.replace(PARAMETER, (whole, mark, name, value) =>
+    value !== '' && isSecret(name, value, depth) ? `${mark}${name}=${HIDDEN}` : whole,
+  );
+}

@@ -1,0 +1,137 @@
+/** The layout of every count. A row is the numbers for one set of labels; times in it are milliseconds. */
+
+export const BOUNDS_MS = [0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 60_000];
+/** A histogram is a count for each bound, one for all that is above, and then the sum. */
+export const BUCKETS = BOUNDS_MS.length + 1;
+const BOUNDS = Float64Array.from([...BOUNDS_MS, Number.POSITIVE_INFINITY]);
+
+export function observe(row: Float64Array, at: number, ms: number): void {
+  let bucket = 0;
+  while (ms > BOUNDS[bucket]) bucket++;
+  row[at + bucket]++;
+  row[at + BUCKETS] += ms;
+}
+
+export function countOf(row: ArrayLike<number>, at: number): number {
+  let count = 0;
+  for (let bucket = 0; bucket < BUCKETS; bucket++) count += row[at + bucket];
+  return count;
+}
+
+/** A gauge ends with its thread; all else is remembered. */
+type FieldType = 'counter' | 'gauge' | 'histogram';
+
+export interface Layout<Name extends string = string> {
+  readonly labels: readonly string[];
+  readonly at: Readonly<Record<Name, number>>;
+  /** A name for each number, by which another version of Ballast finds it after an upgrade. */
+  readonly slots: readonly string[];
+  readonly gauges: readonly number[];
+}
+
+function layout<Name extends string>(labels: string[], fields: Record<Name, FieldType>): Layout<Name> {
+  const offsets: [string, number][] = [];
+  const slots: string[] = [];
+  const gauges: number[] = [];
+  for (const [name, type] of Object.entries(fields)) {
+    offsets.push([name, slots.length]);
+    if (type === 'gauge') gauges.push(slots.length);
+    slots.push(...(type === 'histogram' ? [...BOUNDS_MS, 'inf', 'sum'].map((part) => `${name}:${part}`) : [name]));
+  }
+  return { labels, at: Object.fromEntries(offsets) as Record<Name, number>, slots, gauges };
+}
+
+/** First in a listener's row and in a server's, so that one sampler serves both. */
+const TCP = { tcpSamples: 'counter', rtt: 'counter', segments: 'counter', retransmits: 'counter' } as const;
+const COUNT = { count: 'counter' } as const;
+
+export const layouts = {
+  worker: layout(['worker'], {
+    requests: 'counter',
+    bugs: 'counter',
+    loopDelay: 'histogram',
+    elapsed: 'counter',
+    busy: 'counter',
+    cpu: 'counter',
+    cpuWait: 'counter',
+    gcPause: 'histogram',
+    heap: 'gauge',
+  }),
+  listener: layout(['listener'], {
+    ...TCP,
+    open: 'gauge',
+    accepted: 'counter',
+    requests: 'counter',
+    bytesIn: 'counter',
+    bytesOut: 'counter',
+    serverWait: 'counter',
+    slowClients: 'counter',
+    fullHandshakes: 'counter',
+    resumedHandshakes: 'counter',
+    handshake: 'histogram',
+    request: 'histogram',
+    clientWait: 'histogram',
+  }),
+  route: layout(['route', 'pool'], { duration: 'histogram' }),
+  status: layout(['route', 'pool', 'code'], COUNT),
+  failure: layout(['listener', 'pool', 'cause'], COUNT),
+  queue: layout(['pool'], { wait: 'histogram' }),
+  server: layout(['pool', 'server'], {
+    ...TCP,
+    requests: 'counter',
+    reused: 'counter',
+    retries: 'counter',
+    connect: 'histogram',
+    firstByte: 'histogram',
+    transfer: 'histogram',
+  }),
+  serverFailure: layout(['pool', 'server', 'cause'], COUNT),
+  dropped: layout(['log'], COUNT),
+  probe: layout(['pool', 'server'], { passed: 'counter', failed: 'counter' }),
+  ejection: layout(['pool', 'server'], COUNT),
+  reload: layout(['result'], COUNT),
+  upgrade: layout(['result'], COUNT),
+  restart: layout([], COUNT),
+};
+
+export type Kind = keyof typeof layouts;
+export const KINDS = Object.keys(layouts) as Kind[];
+
+/** Plain data that survives JSON: by kind, then by `keyOf` the labels. */
+export type Rows = Record<Kind, Record<string, number[]>>;
+
+export function keyOf(...labels: string[]): string {
+  return JSON.stringify(labels);
+}
+
+export function labelsOf(key: string): string[] {
+  return JSON.parse(key);
+}
+
+export function emptyRows(): Rows {
+  return Object.fromEntries(KINDS.map((kind) => [kind, {}])) as Rows;
+}
+
+export function rowOf(rows: Rows, kind: Kind, key: string): number[] {
+  rows[kind][key] ??= new Array(layouts[kind].slots.length).fill(0);
+  return rows[kind][key];
+}
+
+export function addRow(rows: Rows, kind: Kind, key: string, values: ArrayLike<number>): void {
+  const row = rowOf(rows, kind, key);
+  for (let i = 0; i < row.length; i++) row[i] += values[i];
+}
+
+export function addRows(rows: Rows, more: Rows): Rows {
+  for (const kind of KINDS) {
+    for (const [key, values] of Object.entries(more[kind])) addRow(rows, kind, key, values);
+  }
+  return rows;
+}
+
+export function clearGauges(rows: Rows): Rows {
+  for (const kind of KINDS) {
+    for (const at of layouts[kind].gauges) for (const row of Object.values(rows[kind])) row[at] = 0;
+  }
+  return rows;
+}

@@ -1,0 +1,139 @@
+import type { MessagePort } from 'node:worker_threads';
+import type { Config } from '../config/model.ts';
+import type { RequestFacts, Story } from '../message/story.ts';
+import { AccessLog } from './access-log.ts';
+import { ListenerCounters, RouteCounters, ServerCounters } from './counters.ts';
+import type { ProcessMessage, ThreadMessage } from './messages.ts';
+import type { ListenerMeter, RouteMeter, ServerMeter, Telemetry } from './meters.ts';
+import { RowStore } from './row-store.ts';
+import { keyOf, layouts } from './rows.ts';
+import { TcpSampler } from './tcp-sampler.ts';
+import { Vitals } from './vitals.ts';
+
+const WORKER = layouts.worker.at;
+/** A bug that every request meets is counted each time, but logged in a burst and then once a second. */
+const BUG_BURST = 10;
+
+/** A worker thread's telemetry. It counts into shared memory, and leaves the event log to the main thread. */
+export class ThreadTelemetry implements Telemetry {
+  private readonly store = new RowStore((message) => this.post(message));
+  private readonly lasting = this.store.group();
+  private readonly sampler = new TcpSampler();
+  private readonly listeners = new Map<string, ListenerCounters>();
+  private readonly routes = new Map<string, RouteCounters>();
+  private readonly servers = new Map<string, Map<string, ServerCounters>>();
+  private readonly queues = new Map<string, Float64Array>();
+  private readonly row: Float64Array;
+  private readonly log: AccessLog;
+  private readonly vitals: Vitals;
+  private bugsLeft = BUG_BURST;
+
+  constructor(
+    private readonly port: MessagePort,
+    workerName: string,
+  ) {
+    this.row = this.lasting.take('worker', workerName);
+    const dropped = this.lasting.take('dropped', 'access');
+    this.log = new AccessLog(workerName, (message) => this.post(message), {
+      onDropped: (lines) => (dropped[0] += lines),
+      onTrouble: (path, { message: reason }) =>
+        this.post({ type: 'event', level: 'error', message: 'cannot write the access log', fields: { path, reason } }),
+    });
+    this.vitals = new Vitals(this.row, () => this.beat());
+    this.post({ type: 'pulse', cell: this.vitals.pulse.buffer });
+    port.on('message', (message: ProcessMessage) => {
+      if (message.type === 'tail') this.log.watch(message.filters);
+      else this.reopen();
+    });
+    port.unref();
+  }
+
+  configure(config: Config): void {
+    this.log.configure(config.log);
+    const labels = new Set(['', ...config.routes.map(({ label }) => label)]);
+    const pools = new Set(['', ...config.pools.map(({ name }) => name)]);
+    for (const [key, route] of this.routes) {
+      if (labels.has(route.label) && pools.has(route.pool)) continue;
+      route.rows.forget();
+      this.routes.delete(key);
+    }
+    for (const [pool, servers] of this.servers) {
+      if (pools.has(pool)) continue;
+      for (const server of servers.values()) server.rows.forget();
+      this.servers.delete(pool);
+    }
+  }
+
+  listener(name: string): ListenerMeter {
+    return remember(this.listeners, name, () => {
+      return new ListenerCounters(name, this.lasting, this.sampler, (peer, cause, detail) =>
+        this.log.connection(name, peer, cause, detail),
+      );
+    });
+  }
+
+  route(label: string, pool: string): RouteMeter {
+    return remember(this.routes, keyOf(label, pool), () => {
+      return new RouteCounters(label, pool, this.store.group(), this.queueOf);
+    });
+  }
+
+  server(pool: string, server: string): ServerMeter {
+    const servers = remember(this.servers, pool, () => new Map<string, ServerCounters>());
+    return remember(servers, server, () => new ServerCounters(pool, server, this.store.group(), this.sampler));
+  }
+
+  forgetServer(pool: string, server: string): void {
+    this.servers.get(pool)?.get(server)?.rows.forget();
+    this.servers.get(pool)?.delete(server);
+  }
+
+  report(story: Story, request: RequestFacts, listener: ListenerMeter, route: RouteMeter): void {
+    this.row[WORKER.requests]++;
+    (listener as ListenerCounters).count(story, request.peer);
+    (route as RouteCounters).count(story);
+    if (story.cause !== null) (listener as ListenerCounters).countFailure(route.pool, story.cause);
+    if (story.cause !== null || this.log.wantsAll) this.log.request(story, request, listener.name, route);
+  }
+
+  bug(error: unknown): void {
+    this.row[WORKER.bugs]++;
+    if (this.bugsLeft < 1) return;
+    this.bugsLeft--;
+    const err = error instanceof Error ? { message: error.message, stack: error.stack } : { message: String(error) };
+    this.post({ type: 'event', level: 'error', message: 'internal error', fields: { err } });
+  }
+
+  reopen(): void {
+    this.log.reopen();
+  }
+
+  /** For the thread's end alone: it may wait briefly for a slow reader of the log. */
+  flush(): void {
+    this.log.flush();
+  }
+
+  close(): void {
+    this.log.close();
+    this.vitals.stop();
+    this.port.close();
+  }
+
+  private readonly queueOf = (pool: string) => remember(this.queues, pool, () => this.lasting.take('queue', pool));
+
+  private beat(): void {
+    this.sampler.nextRound();
+    this.log.beat();
+    if (this.bugsLeft < BUG_BURST) this.bugsLeft += 0.1;
+  }
+
+  private post(message: ThreadMessage): void {
+    this.port.postMessage(message);
+  }
+}
+
+function remember<Value>(known: Map<string, Value>, key: string, make: () => Value): Value {
+  const value = known.get(key) ?? make();
+  known.set(key, value);
+  return value;
+}
