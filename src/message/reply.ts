@@ -6,6 +6,8 @@ export interface Reply {
   readonly status: number;
   /** Null where nothing went wrong, as in a redirect or a fixed response. */
   readonly cause: Cause | null;
+  /** For the log alone. */
+  readonly detail?: string;
   readonly fields: readonly (readonly [FieldName, string])[];
   /** Null takes the error page for the status, or else one line of text. */
   readonly body: Buffer | null;

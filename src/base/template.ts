@@ -1,0 +1,92 @@
+/** The syntax of values that hold a request's variables, such as `https://{host}{uri}`. */
+
+export const VARIABLES = [
+  'client_ip',
+  'peer_ip',
+  'peer_port',
+  'scheme',
+  'method',
+  'protocol',
+  'host',
+  'authority',
+  'port',
+  'path',
+  'query',
+  'query_suffix',
+  'uri',
+  'uri_escaped',
+  'request_id',
+  'listener',
+  'time',
+  'sni',
+  'tls_version',
+  'tls_cipher',
+  'client_cert_subject',
+  'client_cert_issuer',
+  'client_cert_fingerprint',
+] as const;
+
+export type Variable = (typeof VARIABLES)[number];
+
+export type TemplatePart =
+  | { kind: 'text'; text: string }
+  | { kind: 'variable'; name: Variable }
+  | { kind: 'header' | 'cookie' | 'query'; name: string }
+  | { kind: 'path-group' | 'host-group'; group: number };
+
+/** How many groups the rule's regexes capture: `{1}` is the path's first, `{host.1}` the host's. */
+export interface Groups {
+  path: number;
+  host: number;
+}
+
+/** Other braces, as in JSON, are plain text. `{{name}}` stands for the text `{name}`. */
+const REFERENCE = /(\{\{[\w.-]+\}\}|\{[\w-]+(?:\.[^\s{}"]*)?\})/;
+const TOKEN = /^[!#$%&'*+.^_`|~\w-]+$/;
+
+/** Throws an Error that gives the reason. */
+export function parseTemplate(template: string): TemplatePart[] {
+  return template.split(REFERENCE).flatMap((piece, index): TemplatePart[] => {
+    if (index % 2 === 0) return piece === '' ? [] : [{ kind: 'text', text: piece }];
+    const inner = piece.slice(1, -1);
+    return [inner.startsWith('{') ? { kind: 'text', text: inner } : parseReference(inner)];
+  });
+}
+
+function parseReference(reference: string): TemplatePart {
+  const variable = VARIABLES.find((name) => name === reference);
+  if (variable !== undefined) return { kind: 'variable', name: variable };
+  if (/^\d+$/.test(reference)) return { kind: 'path-group', group: Number(reference) };
+  const [, kind, name = ''] = /^(\w+)\.(.+)$/.exec(reference) ?? [];
+  if (kind === 'host' && /^\d+$/.test(name)) return { kind: 'host-group', group: Number(name) };
+  if (kind === 'query' || kind === 'cookie' || (kind === 'header' && TOKEN.test(name))) return { kind, name };
+  const known = [...VARIABLES, 'header.NAME', 'cookie.NAME', 'query.NAME'].join(', ');
+  throw new Error(`{${reference}} is no variable; write {{${reference}}} for that text, or use one of: ${known}`);
+}
+
+/** Why the template cannot be used for this purpose, or null. */
+export function checkTemplate(template: string, use: 'header' | 'redirect' | 'rewrite', groups: Groups): string | null {
+  if (/(?!\t)\p{Cc}/u.test(template)) return 'the value holds a line break or another control character';
+  let parts: TemplatePart[];
+  try {
+    parts = parseTemplate(template);
+  } catch (error) {
+    return (error as Error).message;
+  }
+  const missing = parts.map((part) => checkGroup(part, groups)).find((problem) => problem !== null);
+  if (missing !== undefined) return missing;
+  if (use === 'header' || /^(\/|\{(path|uri|\d+)\})/.test(template)) return null;
+  if (use === 'rewrite') return 'a rewritten path must begin with "/"';
+  if (/^([a-z][a-z\d+.-]*|\{scheme\}):\/\/./i.test(template)) return null;
+  return 'a redirect must begin with "/" or with a scheme, as in https://example.com{uri}';
+}
+
+function checkGroup(part: TemplatePart, groups: Groups): string | null {
+  if (part.kind === 'path-group' && (part.group < 1 || part.group > groups.path)) {
+    return `{${part.group}} needs a regex on the path with such a group, counted from 1`;
+  }
+  if (part.kind === 'host-group' && (part.group < 1 || part.group > groups.host)) {
+    return `{host.${part.group}} needs a host_regex with such a group, counted from 1`;
+  }
+  return null;
+}

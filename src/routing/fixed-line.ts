@@ -1,0 +1,24 @@
+import type { FieldName } from '../message/fields.ts';
+import { Head } from '../message/head.ts';
+
+/** A field whose value is known at load, so that adding it is one copy. */
+export class FixedLine {
+  private readonly bytes: Uint8Array;
+
+  constructor(
+    private readonly name: FieldName,
+    value: string,
+  ) {
+    const head = Head.take();
+    head.add(name, value);
+    this.bytes = new Uint8Array(head.bytes.subarray(0, head.valueEnd(0)));
+    head.release();
+  }
+
+  addTo(head: Head): void {
+    const { bytes, name } = this;
+    const start = head.reserve(bytes.length + 2);
+    head.bytes.set(bytes, start);
+    head.endLine(name.field, start, start + name.lower.length, start + bytes.length);
+  }
+}

@@ -1,0 +1,40 @@
+/** The hashes that htpasswd files hold. They are slow on purpose, so no serving thread runs them. */
+import { createHash, timingSafeEqual } from 'node:crypto';
+import { compareSync } from 'bcryptjs';
+
+const CRYPT_ALPHABET = './0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz';
+const MD5_ROUNDS = 1000;
+/** The order in which MD5-crypt writes its digest's bytes. */
+const MD5_GROUPS = [[0, 6, 12], [1, 7, 13], [2, 8, 14], [3, 9, 15], [4, 10, 5], [11]];
+
+/** False for a hash of an unknown kind. */
+export function matchesHash(password: string, hash: string): boolean {
+  if (/^\$2[aby]\$/.test(hash)) return compareSync(password, hash);
+  if (hash.startsWith('{SHA}')) return same(hash, `{SHA}${createHash('sha1').update(password).digest('base64')}`);
+  const md5 = /^(\$(?:apr1|1)\$)([^$]{0,8})\$/.exec(hash);
+  return md5 !== null && same(hash, md5[0] + md5Crypt(Buffer.from(password), md5[1], md5[2]));
+}
+
+function same(left: string, right: string): boolean {
+  return timingSafeEqual(md5([left]), md5([right]));
+}
+
+function md5(pieces: (Buffer | string)[]): Buffer {
+  return pieces.reduce((hash, piece) => hash.update(piece), createHash('md5')).digest();
+}
+
+function md5Crypt(password: Buffer, magic: string, salt: string): string {
+  const pieces = [password, magic, salt, Buffer.alloc(password.length, md5([password, salt, password]))];
+  for (let bits = password.length; bits > 0; bits >>= 1) pieces.push(bits & 1 ? '\0' : password.subarray(0, 1));
+  let digest = md5(pieces);
+  for (let round = 0; round < MD5_ROUNDS; round++) {
+    const [first, last] = round & 1 ? [password, digest] : [digest, password];
+    digest = md5([first, round % 3 ? salt : '', round % 7 ? password : '', last]);
+  }
+  return MD5_GROUPS.map((group) => encodeGroup(group.map((index) => digest[index]))).join('');
+}
+
+function encodeGroup(bytes: number[]): string {
+  const value = bytes.reduce((sum, byte) => (sum << 8) | byte, 0);
+  return Array.from({ length: bytes.length + 1 }, (_, digit) => CRYPT_ALPHABET[(value >> (6 * digit)) & 63]).join('');
+}

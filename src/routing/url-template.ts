@@ -1,0 +1,62 @@
+import { parseTemplate, type TemplatePart, type Variable } from '../base/template.ts';
+import type { MatchConfig } from '../config/model.ts';
+import { escapeBytes } from './path.ts';
+import type { Request } from './request.ts';
+import { compileReader, NOT_UNRESERVED, type Reader } from './variables.ts';
+
+/** These come from the request's own URL, and are encoded already. */
+const URL_VARIABLES: readonly Variable[] = ['host', 'authority', 'path', 'query', 'query_suffix', 'uri', 'uri_escaped'];
+const NOT_VISIBLE = /[^!-~]/g;
+const NOT_IN_PATH = /[^!-~]|[\\#]/g;
+const NOT_IN_PARAMETER = /[^\w.~%+-]/g;
+/** An origin that the next character could still extend. */
+const OPEN_ORIGIN = /^(?:[a-z][a-z\d+.-]*:)?\/\/[^/?#]*$/i;
+
+interface Piece {
+  readonly read: Reader;
+  readonly unsafe: RegExp;
+  /** The rule's own text, or a variable that the rule puts inside the host, as in `https://{1}.example.com`. */
+  readonly mayNameHost: boolean;
+}
+
+/** A redirect's or a rewrite's target. No value from the request can move it to a host that the rule does not name. */
+export class UrlTemplate {
+  readonly parts: TemplatePart[];
+  private readonly pieces: Piece[];
+  private readonly absolute: boolean;
+
+  constructor(template: string, match: MatchConfig) {
+    this.parts = parseTemplate(template);
+    this.absolute = /^(?:[^/]*:)?\/\//.test(template);
+    let before = '';
+    this.pieces = this.parts.map((part) => {
+      const inHost = this.absolute && (before === '' || (OPEN_ORIGIN.test(before) && /[/.:_-]$/.test(before)));
+      before += part.kind === 'text' ? part.text : 'x';
+      const unsafe = inHost && part.kind !== 'text' && !namesHost(part) ? NOT_UNRESERVED : unsafeIn(part);
+      return { read: compileReader(part, match), unsafe, mayNameHost: inHost || part.kind === 'text' };
+    });
+  }
+
+  render(request: Request, groups: readonly string[]): string {
+    let url = '';
+    for (const { read, unsafe, mayNameHost } of this.pieces) {
+      const value = escapeBytes(read(request, groups), unsafe);
+      // As in `https://example.com{1}`, with `.evil.test` in the group.
+      if (this.absolute && !mayNameHost && /^[^/]/.test(value) && OPEN_ORIGIN.test(url)) url += '/';
+      url += value;
+    }
+    // To a browser, `//evil.test` is another host.
+    return this.absolute ? url : url.replace(/^\/*/, '/');
+  }
+}
+
+function namesHost(part: TemplatePart): boolean {
+  return part.kind === 'variable' && (part.name === 'host' || part.name === 'authority');
+}
+
+function unsafeIn(part: TemplatePart): RegExp {
+  if (part.kind === 'text') return NOT_VISIBLE;
+  if (part.kind === 'query') return NOT_IN_PARAMETER;
+  const encoded = part.kind === 'path-group' || (part.kind === 'variable' && URL_VARIABLES.includes(part.name));
+  return encoded ? NOT_IN_PATH : NOT_UNRESERVED;
+}
