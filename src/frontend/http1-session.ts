@@ -1,7 +1,7 @@
 import { Byte } from '../base/bytes.ts';
 import type { Connection, SocketFailure } from '../base/connection.ts';
 import { Http1Endpoint } from '../http1/endpoint.ts';
-import { Framing, hasNoBody, interpretRequest } from '../http1/head-meaning.ts';
+import { Framing, interpretRequest } from '../http1/head-meaning.ts';
 import { HeadKind, INCOMPLETE } from '../http1/head-syntax.ts';
 import { Refusal, refusals } from '../http1/refusal.ts';
 import {
@@ -17,6 +17,7 @@ import {
 import { Field } from '../message/fields.ts';
 import { Head } from '../message/head.ts';
 import type { Peer } from '../message/peer.ts';
+import { hasNoBody } from '../message/rules.ts';
 import { type ClientEvents, type ClientStream, NO_CLIENT_EVENTS } from '../message/stream.ts';
 import type { Session, Site } from './site.ts';
 
@@ -173,6 +174,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
   }
 
   protected onBodyData(bytes: Buffer, start: number, end: number): void {
+    this.awaitsContinue = false;
     this.events.onRequestData(bytes, start, end);
   }
 
@@ -232,7 +234,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
       put(connection, CHUNKED_LINE);
     }
     // After a 2xx the upload goes on. After anything else it is given up, and the client is told to stop.
-    if (head.status >= 300 && !this.canSkipBody()) this.keepAlive = false;
+    if ((head.status >= 300 || this.awaitsContinue) && !this.canSkipBody()) this.keepAlive = false;
     // Requests that are pipelined behind this one would be lost to a close, so the last of them carries it.
     if (this.retiring && this.held === null) this.keepAlive = false;
     if (!this.keepAlive) put(connection, CLOSE_LINE);

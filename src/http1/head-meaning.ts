@@ -2,6 +2,7 @@
 import { Byte } from '../base/bytes.ts';
 import { Field, FieldName, isHopByHop } from '../message/fields.ts';
 import type { Head } from '../message/head.ts';
+import { hasNoBody } from '../message/rules.ts';
 import { isDigit } from './head-syntax.ts';
 import { Refusal, refusals } from './refusal.ts';
 
@@ -63,17 +64,6 @@ export function interpretResponse(head: Head, method: string): Hop | Refusal {
   if (status === 101) head.upgrade = listOf(head, Field.Upgrade).join(', ');
   removeHopByHop(head);
   return hop;
-}
-
-/** Drops the fields that would change a message's framing, routing or origin if a peer merged them into its head. */
-export function interpretTrailers(head: Head): void {
-  for (let line = 0; line < head.count; line++) {
-    if (head.field(line) !== Field.Other) head.removeLine(line);
-  }
-}
-
-export function hasNoBody(status: number, method: string): boolean {
-  return status < 200 || status === 204 || status === 304 || method === 'HEAD';
 }
 
 /** Accepts `OPTIONS *`, and turns the absolute form into a path and a Host field (RFC 9112 §3.2). */

@@ -1,0 +1,28 @@
+/** What RFC 9110 says of a message in every version. */
+import { Field } from './fields.ts';
+import type { Head } from './head.ts';
+
+/** Drops the fields that would change a message's framing, routing or origin if a peer merged them into its head. */
+export function interpretTrailers(head: Head): void {
+  for (let line = 0; line < head.count; line++) {
+    if (head.field(line) !== Field.Other) head.removeLine(line);
+  }
+}
+
+export function hasNoBody(status: number, method: string): boolean {
+  return status < 200 || status === 204 || status === 304 || method === 'HEAD';
+}
+
+export function isIdempotent(method: string): boolean {
+  switch (method) {
+    case 'GET':
+    case 'HEAD':
+    case 'OPTIONS':
+    case 'PUT':
+    case 'DELETE':
+    case 'TRACE':
+      return true;
+    default:
+      return false;
+  }
+}
