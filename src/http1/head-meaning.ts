@@ -142,7 +142,7 @@ function readKeepAliveSeconds(head: Head): number {
   const start = head.valueStart(line);
   const end = head.valueEnd(line);
   const prefix = 'timeout=';
-  const seconds = beginsWith(head.bytes, start, end, prefix) ? readNumber(head.bytes, start + prefix.length, end) : -1;
+  const seconds = head.valueBeginsWith(line, prefix) ? readNumber(head.bytes, start + prefix.length, end) : -1;
   return seconds >= 0 ? seconds : Number(/\btimeout="?(\d{1,9})/i.exec(head.value(line))?.[1] ?? -1);
 }
 
@@ -157,15 +157,7 @@ function isOnly(head: Head, field: Field, lower: string): boolean {
   const line = head.find(field);
   const start = head.valueStart(line);
   const end = head.valueEnd(line);
-  return end - start === lower.length && beginsWith(head.bytes, start, end, lower) && head.find(field, line + 1) < 0;
-}
-
-function beginsWith(bytes: Buffer, start: number, end: number, lower: string): boolean {
-  if (end - start < lower.length) return false;
-  for (let i = 0; i < lower.length; i++) {
-    if ((bytes[start + i] | 0x20) !== lower.charCodeAt(i)) return false;
-  }
-  return true;
+  return end - start === lower.length && head.valueBeginsWith(line, lower) && head.find(field, line + 1) < 0;
 }
 
 /** The members of a comma-separated field over all its lines, empty ones too. */

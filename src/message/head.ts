@@ -120,6 +120,16 @@ export class Head {
     return this.text(this.valueStart(line), this.valueEnd(line));
   }
 
+  /** Compares without case. `lower` holds letters, digits and `-/=`, for which one bit makes the case. */
+  valueBeginsWith(line: number, lower: string): boolean {
+    const start = this.valueStart(line);
+    if (this.valueEnd(line) - start < lower.length) return false;
+    for (let i = 0; i < lower.length; i++) {
+      if ((this.bytes[start + i] | 0x20) !== lower.charCodeAt(i)) return false;
+    }
+    return true;
+  }
+
   target(): string {
     return this.text(this.targetStart, this.targetEnd);
   }

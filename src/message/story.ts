@@ -34,6 +34,19 @@ export class Attempt {
   endedAt = 0;
   /** Set only while the attempt is being reported, for sampling `tcpInfo`. */
   connection: Connection | null = null;
+
+  begin(server: string, reused: boolean, now: number): void {
+    this.server = server;
+    this.reused = reused;
+    this.cause = null;
+    this.detail = '';
+    this.status = 0;
+    this.startedAt = now;
+    this.connectedAt = 0;
+    this.sentAt = 0;
+    this.answeredAt = 0;
+    this.endedAt = 0;
+  }
 }
 
 /** All that happened to one request. The object is reused: copy what must outlast the report. */
@@ -42,7 +55,7 @@ export class Story {
   status = 0;
   cause: Cause | null = null;
   detail = '';
-  /** A TCP connection or an upgrade, whose duration is no latency. */
+  /** A TCP connection, an upgrade or an event stream, whose duration is no latency. */
   tunnel = false;
   /** Body bytes from and to the client. */
   bytesIn = 0;
@@ -61,4 +74,21 @@ export class Story {
   /** The first `attemptCount` are this request's. */
   readonly attempts: Attempt[] = [];
   attemptCount = 0;
+
+  begin(now: number, handshakeMs: number, received: boolean): void {
+    this.status = 0;
+    this.cause = null;
+    this.detail = '';
+    this.tunnel = false;
+    this.bytesIn = 0;
+    this.bytesOut = 0;
+    this.handshakeMs = handshakeMs;
+    this.startedAt = now;
+    this.receivedAt = received ? now : 0;
+    this.respondedAt = 0;
+    this.endedAt = 0;
+    this.queueMs = 0;
+    this.clientWaitMs = 0;
+    this.attemptCount = 0;
+  }
 }

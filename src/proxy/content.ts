@@ -1,0 +1,17 @@
+/** Kinds of content that are streams with no end in sight, and so obey the `tunnel` timeout. */
+import { Field } from '../message/fields.ts';
+import type { Head } from '../message/head.ts';
+
+/** gRPC proper, which needs HTTP/2. gRPC-Web is ordinary HTTP. */
+export function isGrpc(request: Head): boolean {
+  return request.version === '2' && hasType(request, 'application/grpc') && !hasType(request, 'application/grpc-');
+}
+
+export function isEventStream(response: Head): boolean {
+  return response.contentLength < 0 && hasType(response, 'text/event-stream');
+}
+
+function hasType(head: Head, lowerPrefix: string): boolean {
+  const line = head.find(Field.ContentType);
+  return line >= 0 && head.valueBeginsWith(line, lowerPrefix);
+}

@@ -1,0 +1,207 @@
+import { Claim, type Server } from '../balancing/balancer.ts';
+import { type Cause, causes } from '../message/causes.ts';
+import { isIdempotent } from '../message/rules.ts';
+import { Attempt, type Story } from '../message/story.ts';
+import type { ServerEvents, ServerStream } from '../message/stream.ts';
+import type { Request } from '../routing/request.ts';
+import { Replay } from './replay.ts';
+import { mayRetry, Retry, type Retryable } from './retry.ts';
+import type { Destination } from './scope.ts';
+import type { Target, Visitor } from './target.ts';
+
+export interface DispatchOwner extends ServerEvents {
+  /** No stream is ready: the request is in a queue, or its connection is being made. */
+  onDispatchWaiting(connecting: boolean): void;
+  /** The request will reach no server. */
+  fail(cause: Cause, detail: string): void;
+}
+
+const NO_ATTEMPT = new Attempt();
+
+/** Gets one request to a server, as many times as the retry policy allows. It is reused with its exchange. */
+export class Dispatch implements Retryable, Visitor {
+  readonly claim: Claim = new Claim(this);
+  readonly replay = new Replay();
+  destination: Destination | null = null;
+  target: Target | null = null;
+  stream: ServerStream | null = null;
+  attempt = NO_ATTEMPT;
+  idempotent = false;
+  attempts = 0;
+  resends = 0;
+  seat = 0;
+  private queuedAt = 0;
+
+  constructor(
+    private readonly owner: DispatchOwner,
+    private readonly request: Request,
+    private readonly story: Story,
+  ) {}
+
+  get replayable(): boolean {
+    return this.replay.whole;
+  }
+
+  /** Reads what balancing needs from the request, so it comes before the rules that rewrite it. */
+  prepare(destination: Destination): void {
+    const { claim, request } = this;
+    const { pool } = destination;
+    const { head } = request;
+    this.destination = destination;
+    this.idempotent = isIdempotent(head.method);
+    this.attempts = 0;
+    this.resends = 0;
+    claim.reset();
+    if (pool.balance === 'hash') claim.hash = request.hashOf(pool.hash.by);
+    if (pool.sticky !== null) claim.stickyToken = request.cookie(pool.sticky.cookie) ?? '';
+    // Only HTTP/2 can prove that it did not act on a request which it was sent.
+    const mayRepeat = this.idempotent || pool.protocol === 'http2';
+    this.replay.begin(mayRepeat && head.contentLength <= pool.retry.replay_size ? pool.retry.replay_size : 0);
+  }
+
+  /** Asks the pool for a server. The owner hears `onServerReady` or `fail`, perhaps before this returns. */
+  acquire(now: number): void {
+    const outcome = this.destination?.upstream.balancer.acquire(this.claim) ?? null;
+    if (outcome === null) {
+      this.queuedAt = now;
+      this.owner.onDispatchWaiting(false);
+    } else if (typeof outcome === 'string') {
+      this.refuse(outcome);
+    } else {
+      this.visit(outcome, now);
+    }
+  }
+
+  onServer(server: Server): void {
+    this.visit(server, this.leaveQueue());
+  }
+
+  onRefused(cause: Cause): void {
+    this.leaveQueue();
+    this.refuse(cause);
+  }
+
+  /** The server's final head has come. Returns true if the policy sends the request elsewhere for its status. */
+  answered(status: number, now: number): boolean {
+    const { attempt, destination, target } = this;
+    if (destination === null || target === null) return false;
+    attempt.status = status;
+    attempt.answeredAt = now;
+    destination.upstream.balancer.succeeded(target.server, now - (attempt.sentAt || attempt.connectedAt));
+    if (destination.pool.retry.on.length > 0 && this.retry('server_error', '', false)) return true;
+    this.replay.drop();
+    return false;
+  }
+
+  /** The attempt has failed: another follows, or the owner's `fail`. */
+  failed(cause: Cause, detail: string, unprocessed: boolean): void {
+    const { destination, target } = this;
+    if (destination !== null && target !== null && cause !== 'stale_connection' && cause !== 'server_down') {
+      destination.upstream.balancer.failed(target.server, cause, this.claim);
+    }
+    if (!this.retry(cause, detail, unprocessed)) this.owner.fail(cause, detail);
+  }
+
+  onServerDown(cut: boolean): void {
+    if (!this.retry('server_down', '', this.stream?.ready === false) && cut) this.owner.fail('server_down', '');
+  }
+
+  onDrainDeadline(): void {
+    this.owner.fail('drain_timeout', '');
+  }
+
+  /** The request is over, however it ended. */
+  end(cause: Cause | null, detail: string, now: number): void {
+    if (this.queuedAt !== 0) {
+      this.leaveQueue();
+      this.destination?.upstream.balancer.cancel(this.claim);
+    }
+    const blamed = cause !== null && (causes[cause].side === 'server' || causes[cause].side === 'network');
+    this.endAttempt(blamed ? cause : null, blamed ? detail : '', false, now);
+    this.leaveServer();
+    this.replay.drop();
+    this.destination = null;
+  }
+
+  private retry(cause: Cause, detail: string, unprocessed: boolean): boolean {
+    const { destination, target } = this;
+    if (destination === null || target === null) return false;
+    const { balancer } = destination.upstream;
+    const verdict = mayRetry(this, destination.pool.retry, cause, this.attempt.status, unprocessed);
+    if (verdict === Retry.No) return false;
+    if (verdict !== Retry.Resend && !balancer.hasUntried(this.claim)) return false;
+    if (verdict === Retry.Budgeted && !balancer.spendRetry()) return false;
+    const now = performance.now();
+    this.endAttempt(cause, detail, true, now);
+    if (verdict === Retry.Resend) {
+      this.resends++;
+      if (!target.server.down && !target.server.draining) {
+        this.open(target, true, now);
+        return true;
+      }
+      this.attempts--;
+    }
+    this.leaveServer();
+    this.acquire(now);
+    return true;
+  }
+
+  private refuse(cause: Cause): void {
+    // When the last other server went away between two attempts, what the first one met says more.
+    const earlier = cause === 'no_server' && this.attempts > 0 && this.attempt.status === 0 ? this.attempt.cause : null;
+    this.owner.fail(earlier ?? cause, earlier === null ? '' : this.attempt.detail);
+  }
+
+  private leaveQueue(): number {
+    const now = performance.now();
+    this.story.queueMs += now - this.queuedAt;
+    this.queuedAt = 0;
+    return now;
+  }
+
+  private visit(server: Server, now: number): void {
+    if (this.destination === null) return;
+    const target = this.destination.upstream.target(server);
+    this.target = target;
+    this.attempts++;
+    target.admit(this);
+    this.open(target, false, now);
+  }
+
+  private open(target: Target, fresh: boolean, now: number): void {
+    const { request, story } = this;
+    const link = request.head.version === 'tcp' ? target.links.forTcp() : target.links.forHttp();
+    const stream = link.open(this.owner, request.peer, fresh);
+    if (story.attemptCount === story.attempts.length) story.attempts.push(new Attempt());
+    this.stream = stream;
+    this.attempt = story.attempts[story.attemptCount++];
+    this.attempt.begin(target.name, stream.reused, now);
+    if (stream.ready) {
+      this.attempt.connectedAt = now;
+      this.owner.onServerReady();
+    } else {
+      this.owner.onDispatchWaiting(true);
+    }
+  }
+
+  private endAttempt(cause: Cause | null, detail: string, retried: boolean, now: number): void {
+    const { attempt, stream } = this;
+    if (stream === null) return;
+    this.stream = null;
+    attempt.cause = cause;
+    attempt.detail = detail;
+    attempt.endedAt = now;
+    attempt.connection = stream.connection;
+    this.target?.meter.attempt(attempt, retried);
+    attempt.connection = null;
+    stream.release();
+  }
+
+  private leaveServer(): void {
+    const { target } = this;
+    if (target === null) return;
+    this.target = null;
+    target.dismiss(this);
+    this.destination?.upstream.balancer.release(this.claim, target.server);
+  }
+}

@@ -1,0 +1,31 @@
+import { Roster } from '../base/roster.ts';
+import type { Cause } from '../message/causes.ts';
+import { Exchange, type ExchangeHome } from './exchange.ts';
+
+/** Finished exchanges that are kept for reuse, so that steady traffic allocates none. */
+const SPARE_LIMIT = 4096;
+
+/** All of one thread's requests. */
+export class Exchanges implements ExchangeHome {
+  private readonly active = new Roster<Exchange>();
+  private readonly spare: Exchange[] = [];
+
+  get size(): number {
+    return this.active.size;
+  }
+
+  take(): Exchange {
+    const exchange = this.spare.pop() ?? new Exchange(this);
+    this.active.add(exchange);
+    return exchange;
+  }
+
+  takeBack(exchange: Exchange, reusable: boolean): void {
+    this.active.remove(exchange);
+    if (reusable && this.spare.length < SPARE_LIMIT) this.spare.push(exchange);
+  }
+
+  failAll(cause: Cause): void {
+    this.active.each((exchange) => exchange.fail(cause, ''));
+  }
+}

@@ -1,0 +1,108 @@
+/** The responses that Ballast makes itself. None of them names a server. */
+import { NO_BYTES } from '../base/bytes.ts';
+import type { ErrorPages } from '../config/model.ts';
+import { type Cause, causes } from '../message/causes.ts';
+import { Field, FieldName } from '../message/fields.ts';
+import { Head } from '../message/head.ts';
+import { reasonPhrase } from '../message/reasons.ts';
+import type { Reply } from '../message/reply.ts';
+
+const CONTENT_TYPE = new FieldName('Content-Type');
+const CONTENT_LENGTH = new FieldName('Content-Length');
+const DATE = new FieldName('Date');
+const PROXY_STATUS = new FieldName('Proxy-Status');
+const GRPC_STATUS = new FieldName('grpc-status');
+const GRPC_MESSAGE = new FieldName('grpc-message');
+
+const enum GrpcCode {
+  Unknown = 2,
+  DeadlineExceeded = 4,
+  PermissionDenied = 7,
+  ResourceExhausted = 8,
+  Unimplemented = 12,
+  Internal = 13,
+  Unavailable = 14,
+  Unauthenticated = 16,
+}
+
+const GRPC_CODES: Partial<Record<number, GrpcCode>> = {
+  400: GrpcCode.Internal,
+  401: GrpcCode.Unauthenticated,
+  403: GrpcCode.PermissionDenied,
+  404: GrpcCode.Unimplemented,
+  408: GrpcCode.DeadlineExceeded,
+  413: GrpcCode.ResourceExhausted,
+  421: GrpcCode.Unavailable,
+  429: GrpcCode.ResourceExhausted,
+  431: GrpcCode.ResourceExhausted,
+  500: GrpcCode.Internal,
+  501: GrpcCode.Unimplemented,
+  502: GrpcCode.Unavailable,
+  503: GrpcCode.Unavailable,
+  504: GrpcCode.DeadlineExceeded,
+};
+
+/** The caller releases the head. */
+export interface Composed {
+  readonly head: Head;
+  readonly body: Buffer;
+}
+
+export function failureReply(cause: Cause, status: number = causes[cause].status): Reply {
+  return { status, cause, fields: [], body: null };
+}
+
+export function composeReply(reply: Reply, page: ErrorPages[number] | undefined): Composed {
+  const head = beginReply(reply.status, reply);
+  if (reply.status === 204 || reply.status === 304) return { head, body: NO_BYTES };
+  let { body } = reply;
+  if (body === null) {
+    body = page ? Buffer.from(page.body.buffer, page.body.byteOffset, page.body.length) : plainBody(reply.status);
+    head.set(CONTENT_TYPE, page?.content_type ?? 'text/plain; charset=utf-8');
+  }
+  head.contentLength = body.length;
+  head.set(CONTENT_LENGTH, String(body.length));
+  return { head, body };
+}
+
+/** A failure as gRPC's "trailers only": status 200, with the real one in its fields. */
+export function composeGrpcReply(reply: Reply, cause: Cause): Composed {
+  const head = beginReply(200, reply);
+  head.set(CONTENT_TYPE, 'application/grpc');
+  addGrpcStatus(head, cause, reply.status);
+  return { head, body: NO_BYTES };
+}
+
+export function addGrpcStatus(head: Head, cause: Cause, status: number): void {
+  // A server that was never reached has not used up the call's deadline, and may be tried again.
+  const code = cause === 'connect_timeout' ? GrpcCode.Unavailable : (GRPC_CODES[status] ?? GrpcCode.Unknown);
+  head.add(GRPC_STATUS, String(code));
+  head.add(GRPC_MESSAGE, `ballast: ${cause}`);
+}
+
+let dateSecond = 0;
+let dateText = '';
+
+/** RFC 9110 §6.6.1 has a proxy date a response that came without. */
+export function ensureDate(head: Head): void {
+  if (head.find(Field.Date) >= 0) return;
+  const second = Math.floor(Date.now() / 1000);
+  if (second !== dateSecond) {
+    dateSecond = second;
+    dateText = new Date(second * 1000).toUTCString();
+  }
+  head.add(DATE, dateText);
+}
+
+function beginReply(status: number, { cause, fields }: Reply): Head {
+  const head = Head.take();
+  head.status = status;
+  for (const [name, value] of fields) head.add(name, value);
+  head.add(PROXY_STATUS, cause === null ? 'ballast' : `ballast; error=${causes[cause].proxyError}; details="${cause}"`);
+  ensureDate(head);
+  return head;
+}
+
+function plainBody(status: number): Buffer {
+  return Buffer.from(`${status} ${reasonPhrase(status)}\n`);
+}

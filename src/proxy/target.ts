@@ -1,0 +1,69 @@
+import type { Links } from '../backend/links.ts';
+import type { Server } from '../balancing/balancer.ts';
+import { Timed } from '../base/deadlines.ts';
+import { Roster, type Seated } from '../base/roster.ts';
+import type { PoolConfig } from '../config/model.ts';
+import type { ServerMeter } from '../telemetry/meters.ts';
+
+/** A request that is at a server, as the server's fate concerns it. */
+export interface Visitor extends Seated {
+  /** Probes have marked the server down. With `cut`, the request must leave; without, it leaves if it can be retried. */
+  onServerDown(cut: boolean): void;
+  onDrainDeadline(): void;
+}
+
+/** One server, as one thread deals with it: its connections, its meter, and the requests that are there now. */
+export class Target extends Timed {
+  private readonly visitors = new Roster<Visitor>();
+  private wasDown = false;
+  private leaving = false;
+
+  constructor(
+    readonly server: Server,
+    public links: Links,
+    public meter: ServerMeter,
+    /** The name that `meter` counts under. */
+    public name: string,
+  ) {
+    super();
+  }
+
+  admit(visitor: Visitor): void {
+    this.visitors.add(visitor);
+  }
+
+  dismiss(visitor: Visitor): void {
+    this.visitors.remove(visitor);
+    if (this.leaving && this.visitors.size === 0) this.links.closeIdle();
+  }
+
+  /** Acts on what has changed in the server's health and drain. */
+  review(pool: PoolConfig): void {
+    const { down, draining } = this.server;
+    const fell = down && !this.wasDown;
+    this.wasDown = down;
+    this.setLeaving(draining, pool);
+    if (!fell) return;
+    this.links.closeIdle();
+    const cut = pool.health?.on_down === 'close';
+    this.visitors.each((visitor) => visitor.onServerDown(cut));
+  }
+
+  /** The server has left the pool. */
+  retire(pool: PoolConfig): void {
+    this.links.retire();
+    if (this.visitors.size === 0) this.dropDeadline();
+    else this.setLeaving(true, pool);
+  }
+
+  protected onDeadline(): void {
+    this.visitors.each((visitor) => visitor.onDrainDeadline());
+  }
+
+  private setLeaving(leaving: boolean, pool: PoolConfig): void {
+    if (leaving === this.leaving) return;
+    this.leaving = leaving;
+    this.setDeadline(leaving ? pool.timeouts.drain : 0);
+    if (leaving) this.links.closeIdle();
+  }
+}

@@ -1,0 +1,120 @@
+import { createDialer, createPoolTls } from '../backend/dialer.ts';
+import { Links } from '../backend/links.ts';
+import { Balancer, type Ejection, type Server } from '../balancing/balancer.ts';
+import type { Change } from '../base/change.ts';
+import type { TlsContext } from '../base/connection.ts';
+import type { Certificate, Membership, PoolConfig } from '../config/model.ts';
+import type { Blocks, ThreadPlace } from '../state/blocks.ts';
+import type { Telemetry } from '../telemetry/meters.ts';
+import type { Transport } from '../transport/transport.ts';
+import { Target } from './target.ts';
+
+/** What the thread that runs a pool or a listener gives it. */
+export interface ThreadServices {
+  readonly transport: Transport;
+  readonly telemetry: Telemetry;
+  readonly place: ThreadPlace;
+  onEjection(event: Ejection): void;
+}
+
+/** One pool on one thread. It outlives reloads, and so do its connections unless the way to make them changes. */
+export class Upstream {
+  readonly balancer: Balancer;
+  private readonly targets = new Map<Server, Target>();
+  private tls: TlsContext | null = null;
+  private dialling = '';
+
+  constructor(
+    public config: PoolConfig,
+    private readonly services: ThreadServices,
+  ) {
+    this.balancer = new Balancer(config.name, services.place, (event) => services.onEjection(event));
+  }
+
+  prepare(config: PoolConfig, certificate: Certificate | null, membership: Membership, blocks: Blocks): Change {
+    const { protocol, keep_alive, proxy_protocol, timeouts } = config;
+    const dialling = JSON.stringify([
+      protocol,
+      keep_alive,
+      proxy_protocol,
+      timeouts.idle,
+      config.tls,
+      certificate?.chain,
+    ]);
+    const redial = dialling !== this.dialling;
+    const tls = redial ? createPoolTls(this.services.transport, config, certificate) : null;
+    return {
+      commit: () => {
+        this.config = config;
+        if (redial) this.redial(dialling, tls);
+        this.setMembership(membership, blocks);
+      },
+      abandon: () => tls?.release(),
+    };
+  }
+
+  setMembership(membership: Membership, blocks: Blocks): void {
+    this.balancer.configure(this.config, membership, blocks);
+    if (this.targets.size === 0) return;
+    const present = new Set(this.balancer.servers);
+    for (const target of this.targets.values()) {
+      if (!present.has(target.server)) this.remove(target);
+      else if (target.name !== target.server.member.name) this.rename(target);
+    }
+    this.review();
+  }
+
+  statusChanged(): void {
+    this.balancer.refresh();
+    this.review();
+  }
+
+  /** Made on a server's first request, so that a large pool costs only what is used of it. */
+  target(server: Server): Target {
+    return this.targets.get(server) ?? this.addTarget(server);
+  }
+
+  close(): void {
+    this.balancer.close();
+    for (const target of this.targets.values()) this.remove(target);
+    this.tls?.release();
+  }
+
+  private review(): void {
+    for (const target of this.targets.values()) target.review(this.config);
+  }
+
+  private addTarget(server: Server): Target {
+    const { name } = server.member;
+    const target = new Target(server, this.links(server), this.services.telemetry.server(this.config.name, name), name);
+    this.targets.set(server, target);
+    return target;
+  }
+
+  private links(server: Server): Links {
+    const { transport, telemetry } = this.services;
+    return new Links(createDialer(transport, this.config, server.member, this.tls, (error) => telemetry.bug(error)));
+  }
+
+  private redial(dialling: string, tls: TlsContext | null): void {
+    this.tls?.release();
+    this.tls = tls;
+    this.dialling = dialling;
+    for (const target of this.targets.values()) {
+      target.links.retire();
+      target.links = this.links(target.server);
+    }
+  }
+
+  private rename(target: Target): void {
+    this.services.telemetry.forgetServer(this.config.name, target.name);
+    target.name = target.server.member.name;
+    target.meter = this.services.telemetry.server(this.config.name, target.name);
+  }
+
+  private remove(target: Target): void {
+    this.targets.delete(target.server);
+    this.services.telemetry.forgetServer(this.config.name, target.name);
+    target.retire(this.config);
+  }
+}

@@ -1,0 +1,57 @@
+/** What an exchange can be waiting for. Each has its own timeout, and names its own culprit when that runs out. */
+import type { Cause } from '../message/causes.ts';
+import type { Destination } from './scope.ts';
+
+export const enum Wait {
+  /** An auth check or a queue, which keep their own time. */
+  Nothing,
+  Connect,
+  Continue,
+  ClientSend,
+  ClientRead,
+  ServerRead,
+  Response,
+  ServerSend,
+  Tunnel,
+}
+
+/** How long a server may ignore `Expect: 100-continue` before Ballast asks for the body itself. */
+const CONTINUE_MS = 1000;
+
+export function timeoutOf(wait: Wait, destination: Destination): number {
+  switch (wait) {
+    case Wait.Nothing:
+      return 0;
+    case Wait.Connect:
+      return destination.pool.timeouts.connect;
+    case Wait.Continue:
+      return Math.min(CONTINUE_MS, destination.responseMs || CONTINUE_MS);
+    case Wait.ClientSend:
+    case Wait.ClientRead:
+      return destination.clientProgressMs;
+    case Wait.ServerRead:
+    case Wait.ServerSend:
+      return destination.serverProgressMs;
+    case Wait.Response:
+      return destination.responseMs;
+    case Wait.Tunnel:
+      return destination.tunnelMs;
+  }
+}
+
+export function isOnClient(wait: Wait): boolean {
+  return wait === Wait.ClientSend || wait === Wait.ClientRead;
+}
+
+export function causeOfTimeout(wait: Wait, responseStarted: boolean): Cause {
+  if (wait === Wait.Connect) return 'connect_timeout';
+  if (wait === Wait.Tunnel) return 'tunnel_timeout';
+  if (isOnClient(wait)) return 'client_timeout';
+  return responseStarted ? 'body_timeout' : 'response_timeout';
+}
+
+export function detailOfTimeout(wait: Wait): string {
+  if (wait === Wait.ClientSend) return 'the client stopped sending';
+  if (wait === Wait.ClientRead) return 'the client stopped reading';
+  return wait === Wait.ServerRead ? 'the server stopped reading' : '';
+}
