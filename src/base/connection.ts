@@ -1,8 +1,8 @@
 /**
  * A socket, as both transports present it.
  *
- * No method fires an event synchronously. `onClose` comes exactly once, and last. After `close` with 'flush' or
- * 'reset', it is the only event that comes. Every method may be called on a closed connection, and does nothing.
+ * No method fires an event synchronously. `onClose` comes exactly once, and last. After any `close` but
+ * 'half', it is the only event that comes. Every method may be called on a closed connection, and does nothing.
  */
 export interface Connection {
   /** Who hears the events. It may be replaced at any time, also during an event. */
@@ -23,8 +23,11 @@ export interface Connection {
   setReading(reading: boolean): void;
   /** Begins the server's side of a handshake. `alreadyRead` was taken from the socket by the caller. */
   acceptTls(context: TlsContext, alreadyRead: Buffer, start: number, end: number): void;
-  /** Begins the client's side, after all that was written so far. It resumes this address's last session. */
-  connectTls(context: TlsContext, serverName: string): void;
+  /**
+   * Begins the client's side, after all that was written so far. It resumes this address's last session.
+   * `serverName` may be an IP address, which is verified but not sent. `alpn` is the protocol to offer, or ''.
+   */
+  connectTls(context: TlsContext, serverName: string, alpn: string): void;
   /** The protocol that ALPN chose, or ''. Cheap, like `tlsResumed`; `tlsInfo` is not. */
   readonly alpn: string;
   readonly tlsResumed: boolean;
@@ -43,10 +46,13 @@ export interface Connection {
    * 'half' sends the end after the queued bytes and goes on reading; once both directions have ended, it closes.
    * 'flush' sends the queued bytes and closes, discarding input meanwhile so that no reset overtakes them;
    *   it gives up on a peer that takes nothing for a minute, or goes on sending for seconds after the last byte.
+   * 'finish' is 'flush' for a peer that is known to send no more: it saves the wait for that peer's end.
    * 'reset' hands the kernel what it takes of the queue at once, drops the rest, and resets.
    */
-  close(how: 'half' | 'flush' | 'reset'): void;
+  close(how: CloseMode): void;
 }
+
+export type CloseMode = 'half' | 'flush' | 'finish' | 'reset';
 
 export interface ConnectionHandler {
   /** An outgoing connection is established. Nothing may be written before. */

@@ -25,6 +25,8 @@ export interface AcceptHandler {
 }
 
 export interface Acceptor {
+  /** Whether `setAccepting` works. Node accepts whatever comes, so the portable transport cannot pause. */
+  readonly canPause: boolean;
   /** False leaves clients in the kernel's queue, for another thread or for later. */
   setAccepting(accepting: boolean): void;
   close(): void;
@@ -37,8 +39,6 @@ interface TlsSettings {
   /** OpenSSL's names, joined by colons, TLS 1.3 suites among them; '' for the default. */
   readonly ciphers: string;
   readonly groups: string;
-  /** In order of preference. */
-  readonly alpn: readonly string[];
 }
 
 /** PEM text: the leaf, then its intermediates; and the unencrypted key. */
@@ -48,6 +48,8 @@ export interface KeyPair {
 }
 
 export interface ServerTlsSettings extends TlsSettings {
+  /** In order of preference. */
+  readonly alpn: readonly string[];
   /** One for each kind of key; OpenSSL picks the one that the client can use. */
   readonly keyPairs: readonly KeyPair[];
   /** A certificate that does not verify against `ca` fails the handshake, also where one is optional. */
