@@ -42,6 +42,8 @@ export interface Connection {
    * False means that it cannot be done (TLS, the portable transport, no pipe to be had), and nothing has changed.
    */
   splice(target: Connection, count: number): boolean;
+  /** A splice from this connection is waiting for its target to take bytes. */
+  readonly spliceBlocked: boolean;
   /**
    * 'half' sends the end after the queued bytes and goes on reading; once both directions have ended, it closes.
    * 'flush' sends the queued bytes and closes, discarding input meanwhile so that no reset overtakes them;

@@ -16,7 +16,7 @@ export class Peer {
   /** From accept to the end of the handshake. Only the connection's first request reports it. */
   handshakeMs = 0;
 
-  constructor(readonly connection: Connection) {
+  constructor(public connection: Connection) {
     this.address = connection.remoteAddress;
     this.port = connection.remotePort;
   }

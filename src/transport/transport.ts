@@ -25,6 +25,8 @@ export interface AcceptHandler {
 }
 
 export interface Acceptor {
+  /** It may be replaced at any time. */
+  handler: AcceptHandler;
   /** Whether `setAccepting` works. Node accepts whatever comes, so the portable transport cannot pause. */
   readonly canPause: boolean;
   /** False leaves clients in the kernel's queue, for another thread or for later. */

@@ -60,6 +60,7 @@ function failureOfError(error: NodeJS.ErrnoException & { reason?: string }): Soc
 }
 
 export class PortableConnection extends Timed implements Connection {
+  readonly spliceBlocked = false;
   alpn = '';
   tlsResumed = false;
   private readonly raw: Socket;
@@ -76,6 +77,7 @@ export class PortableConnection extends Timed implements Connection {
   private held: Buffer[] | null = null;
   private scheduled = false;
   private owesWritable = false;
+  private keptAlive = false;
   private lingers = true;
   private lingerEndsAt = 0;
   private unsentAtLastLook = 0;
@@ -162,7 +164,8 @@ export class PortableConnection extends Timed implements Connection {
   }
 
   keepAlive(): void {
-    if (this.state === State.Open) this.raw.setKeepAlive(true, KEEPALIVE_SECONDS * 1000);
+    if (!this.keptAlive && this.state === State.Open) this.raw.setKeepAlive(true, KEEPALIVE_SECONDS * 1000);
+    this.keptAlive = true;
   }
 
   splice(): boolean {

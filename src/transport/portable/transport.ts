@@ -25,18 +25,20 @@ export class PortableTransport implements Transport, ConnectionOwner {
     const server = createServer().on('error', () => {});
     server.listen({ fd }, BACKLOG);
     const listening = interceptAccepts(server, (errno, handle) => {
-      if (errno === 0) this.accept(handle, handler);
-      else handler.onAcceptFailure(failureOfErrno(getSystemErrorName(errno)));
+      if (errno === 0) this.accept(handle, acceptor.handler);
+      else acceptor.handler.onAcceptFailure(failureOfErrno(getSystemErrorName(errno)));
     });
     if (!listening) throw new Error(`cannot listen on descriptor ${fd}`);
     this.servers.add(server);
-    return {
+    const acceptor: Acceptor = {
+      handler,
       canPause: false,
       setAccepting() {},
       close: () => {
         if (this.servers.delete(server)) server.close();
       },
     };
+    return acceptor;
   }
 
   connect(address: Address, handler: ConnectionHandler): Connection {
