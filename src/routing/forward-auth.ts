@@ -7,7 +7,6 @@ import { removeLookalikes, setForwardingFields } from './forwarding.ts';
 import { refusal } from './replies.ts';
 import type { Request } from './request.ts';
 import { uriOf } from './variables.ts';
-import { ABANDONED } from './verdict.ts';
 
 /** Questions in flight, on each thread, and connections to one service. */
 const MAX_PENDING = 4096;
@@ -57,11 +56,9 @@ export class ForwardAuth {
 
   async check(request: Request): Promise<Reply | null> {
     if (pending >= MAX_PENDING) return BUSY;
-    const { generation } = request;
     pending++;
     try {
-      const answer = await this.ask(this.question(request));
-      return request.generation === generation ? this.follow(answer, request) : ABANDONED;
+      return this.follow(await this.ask(this.question(request)), request);
     } catch (error) {
       const { name, code } = error as NodeJS.ErrnoException;
       return name === 'TimeoutError' ? failure(504, 'gave no answer in time') : failure(502, `failed: ${code ?? name}`);

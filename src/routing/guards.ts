@@ -61,7 +61,7 @@ export class Guards {
 
   private authenticate(request: Request): Verdict {
     const basic = this.basicAuth?.check(request) ?? null;
-    const both = andThen(basic, request, () => this.forwardAuth?.check(request) ?? null);
-    return andThen(both, request, () => this.last);
+    const both = andThen(basic, () => this.forwardAuth?.check(request) ?? null);
+    return andThen(both, () => this.last);
   }
 }

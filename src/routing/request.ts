@@ -8,6 +8,7 @@ import type { Peer } from '../message/peer.ts';
 import type { RequestFacts } from '../message/story.ts';
 import { readHost } from './authority.ts';
 import { namedClient, namedSecure } from './client.ts';
+import type { Encoding } from './compression.ts';
 import { findCookie } from './cookies.ts';
 import type { Guards } from './guards.ts';
 import { decodeQueryText, normalisePath, resolveDots } from './path.ts';
@@ -43,8 +44,6 @@ export class Request implements RequestFacts {
   head!: Head;
   peer!: Peer;
   listener!: ListenerConfig;
-  /** Changes at `begin` and `abandon`. Whoever waits must check it before touching the request again. */
-  generation = 0;
   clientAddress = '';
   /** Whether the peer is one of `trusted_proxies`. */
   trusted = false;
@@ -58,6 +57,8 @@ export class Request implements RequestFacts {
   rewritten = '';
   /** The fields that forward auth puts in place of the client's. */
   vouched: { name: FieldName; values: string[] }[] | null = null;
+  /** What the response may be compressed with. Set by `Route.prepare` on a route that compresses. */
+  encoding: Encoding | null = null;
   readonly requestId = new RequestId();
   /** The Host field as it came, and its host as rules see it. */
   readonly authoritySpan = new Span();
@@ -76,7 +77,6 @@ export class Request implements RequestFacts {
     this.head = head;
     this.peer = peer;
     this.listener = entrance.listener;
-    this.abandon();
     this.malformed = '';
     this.otherGuards = null;
     this.rewritten = '';
@@ -86,11 +86,6 @@ export class Request implements RequestFacts {
     this.identifyClient(entrance.trustedProxies);
     this.readAuthority();
     this.readTarget();
-  }
-
-  /** The request is over and its head is gone: an answer to authentication that comes now is ignored. */
-  abandon(): void {
-    this.generation = (this.generation + 1) & 0x3fffffff;
   }
 
   id(): string {

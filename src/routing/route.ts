@@ -3,6 +3,7 @@ import { FieldName } from '../message/fields.ts';
 import type { Head } from '../message/head.ts';
 import type { Reply } from '../message/reply.ts';
 import type { Block } from '../state/blocks.ts';
+import { Compression } from './compression.ts';
 import { allHold, type Condition, compileConditions } from './conditions.ts';
 import { setForwardingFields } from './forwarding.ts';
 import { Guards } from './guards.ts';
@@ -21,6 +22,7 @@ const CONTENT_TYPE = new FieldName('Content-Type');
 /** One route, compiled. Each rule that it does not use is null. */
 export class Route {
   readonly guards: Guards | null;
+  readonly compression: Compression | null;
   private readonly conditions: Condition[];
   private readonly answer: ((request: Request) => Reply) | null;
   private readonly rewrite: Rewrite | null;
@@ -42,6 +44,7 @@ export class Route {
     this.rewrite = rewrite === null ? null : new Rewrite(rewrite, match);
     this.requestEdits = request_headers === null ? null : new HeaderEdits(request_headers, match, true);
     this.responseEdits = response_headers === null ? null : new HeaderEdits(response_headers, match, false);
+    this.compression = config.compress === null ? null : new Compression(config.compress);
     this.split = pools.length > 1 ? new Split(pools) : null;
   }
 
@@ -75,6 +78,7 @@ export class Route {
   /** Makes the head into the one that the server gets. Called once, after `admit`, and not for TCP. */
   prepare(request: Request): void {
     const { head } = request;
+    if (this.compression !== null) request.encoding = this.compression.negotiate(head);
     setForwardingFields(request, head);
     if (request.rewritten !== '') head.setTarget(request.rewritten);
     this.requestEdits?.apply(head, request);
@@ -85,13 +89,13 @@ export class Route {
   }
 
   private actAfter(verdict: Verdict, request: Request): Verdict {
-    return andThen(verdict, request, () => this.act(request));
+    return andThen(verdict, () => this.act(request));
   }
 
   private admitAmbiguous(request: Request, others: Guards[]): Verdict {
     let verdict: Verdict = null;
     for (const guards of [...others, this.guards]) {
-      verdict = andThen(verdict, request, () => guards?.check(request) ?? null);
+      verdict = andThen(verdict, () => guards?.check(request) ?? null);
     }
     return this.actAfter(verdict, request);
   }
