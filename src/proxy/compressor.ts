@@ -16,7 +16,7 @@ const BROTLI_WINDOW_BITS = 18;
 export interface CompressorEvents {
   /** False holds further output until `resume`. */
   onCompressed(bytes: Buffer): boolean;
-  /** It takes input again, after `write` returned false. */
+  /** It may have become `writable`. */
   onCompressorDrained(): void;
   onCompressorEnd(trailers: Head | null): void;
   onCompressorFailed(error: unknown): void;
@@ -45,6 +45,7 @@ export class Compressor {
   private waiting: Buffer[] = [];
   private waitingBytes = 0;
   private busy = false;
+  private held = false;
   private closed = false;
   private trailers: Head | null = null;
 
@@ -53,18 +54,22 @@ export class Compressor {
     private readonly events: CompressorEvents,
   ) {
     this.encoder = createEncoder(encoding)
-      .on('data', (bytes: Buffer) => this.guarded(() => events.onCompressed(bytes) || this.encoder.pause()))
+      .on('data', (bytes: Buffer) => this.guarded(() => this.deliver(bytes)))
       .on('end', () => this.guarded(() => events.onCompressorEnd(this.trailers)))
       .on('error', (error) => this.guarded(() => events.onCompressorFailed(error)));
     active++;
   }
 
-  /** False asks the caller to pause its source until `onCompressorDrained`. */
+  get writable(): boolean {
+    return !this.held && this.waitingBytes < HIGH_WATER_BYTES;
+  }
+
+  /** False asks the caller to pause its source until this is `writable`. */
   write(bytes: Buffer, start: number, end: number): boolean {
     this.waiting.push(keepBytes(bytes, start, end));
     this.waitingBytes += end - start;
     this.wake();
-    return this.waitingBytes < HIGH_WATER_BYTES;
+    return this.writable;
   }
 
   end(trailers: Head | null): void {
@@ -74,6 +79,7 @@ export class Compressor {
   }
 
   resume(): void {
+    this.held = false;
     this.encoder.resume();
   }
 
@@ -82,6 +88,12 @@ export class Compressor {
     this.closed = true;
     this.encoder.destroy();
     active--;
+  }
+
+  private deliver(bytes: Buffer): void {
+    if (this.events.onCompressed(bytes)) return;
+    this.held = true;
+    this.encoder.pause();
   }
 
   private wake(): void {
@@ -105,7 +117,7 @@ export class Compressor {
   }
 
   /** No transport stands above these callbacks to keep a bug to its one request. */
-  private guarded(action: () => unknown): void {
+  private guarded(action: () => void): void {
     if (this.closed) return;
     try {
       action();

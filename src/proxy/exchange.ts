@@ -3,9 +3,12 @@ import { FieldName } from '../message/fields.ts';
 import { Head } from '../message/head.ts';
 import type { Reply } from '../message/reply.ts';
 import type { ClientStream } from '../message/stream.ts';
+import type { Compression } from '../routing/compression.ts';
 import type { Route } from '../routing/rules.ts';
 import { stickyCookie } from '../routing/sticky.ts';
 import type { RouteMeter } from '../telemetry/meters.ts';
+import { Compressor, hasFreeCompressor } from './compressor.ts';
+import type { Mirrors } from './mirror.ts';
 import { Relay } from './relay.ts';
 import { addGrpcStatus, composeGrpcReply, composeReply, ensureDate, failureReply } from './replies.ts';
 import type { Destination, Scope } from './scope.ts';
@@ -16,6 +19,7 @@ const SET_COOKIE = new FieldName('Set-Cookie');
 
 /** Where exchanges come from and go back to. */
 export interface ExchangeHome {
+  readonly mirrors: Mirrors;
   /** With `reusable` false, something may still refer to it. */
   takeBack(exchange: Exchange, reusable: boolean): void;
 }
@@ -77,13 +81,19 @@ export class Exchange extends Relay {
     this.finish();
   }
 
-  protected amendResponse(head: Head): void {
+  onCompressorFailed(error: unknown): void {
+    this.scope?.host.telemetry.bug(error);
+    this.fail('internal_error', '');
+  }
+
+  protected amendResponse(head: Head, end: boolean): void {
     const { claim, destination, target } = this.dispatch;
     const sticky = destination?.pool.sticky;
     if (head.status >= 200) ensureDate(head);
     this.route?.amendResponse(head, this.request);
+    if (this.route?.compression) this.compress(this.route.compression, head, end);
     if (sticky && target !== null && target.server.stickyToken !== claim.stickyToken) {
-      head.add(SET_COOKIE, stickyCookie(sticky, target.server.stickyToken, this.request.peer.secure));
+      head.add(SET_COOKIE, stickyCookie(sticky, target.server.stickyToken, this.request.secure));
     }
   }
 
@@ -93,6 +103,10 @@ export class Exchange extends Relay {
     this.scope = null;
     this.waitFor(Wait.Nothing);
     story.endedAt = performance.now();
+    this.compressor?.close();
+    this.compressor = null;
+    this.mirror?.cancel();
+    this.mirror = null;
     client.release();
     this.dispatch.end(story.cause, story.detail, story.endedAt);
     scope.host.telemetry.report(story, request, scope.host.meter, this.meter ?? scope.unroutedMeter);
@@ -132,13 +146,28 @@ export class Exchange extends Relay {
     const { head } = this.request;
     const answer = verdict ?? countHop(head);
     if (answer !== null || destination === null) {
-      this.reply(answer ?? failureReply('no_route'), '');
+      this.reply(answer ?? failureReply('no_route'), answer?.detail ?? '');
     } else if (destination.bodyLimit !== 0 && head.contentLength > destination.bodyLimit) {
       this.fail('too_large', 'the body is over the size limit');
     } else {
       this.dispatch.prepare(destination);
       if (head.version !== 'tcp') route.prepare(this.request);
+      if (route.config.mirror !== null) this.beginMirror(route);
       this.dispatch.acquire(now);
+    }
+  }
+
+  private beginMirror(route: Route): void {
+    if (this.scope !== null) this.mirror = this.home.mirrors.copy(this.request, this.hasBody, route.config, this.scope);
+    if (!this.hasBody) this.sendMirror(null);
+  }
+
+  private compress(compression: Compression, head: Head, end: boolean): void {
+    const { request } = this;
+    const wanted = end ? request.head.method === 'HEAD' : hasFreeCompressor();
+    const encoding = wanted ? request.encoding : null;
+    if (compression.amend(head, request.head, encoding) && encoding !== null && !end) {
+      this.compressor = new Compressor(encoding, this);
     }
   }
 

@@ -1,12 +1,14 @@
 import { Roster } from '../base/roster.ts';
 import type { Cause } from '../message/causes.ts';
 import { Exchange, type ExchangeHome } from './exchange.ts';
+import { Mirrors } from './mirror.ts';
 
 /** Finished exchanges that are kept for reuse, so that steady traffic allocates none. */
 const SPARE_LIMIT = 4096;
 
 /** All of one thread's requests. */
 export class Exchanges implements ExchangeHome {
+  readonly mirrors = new Mirrors();
   private readonly active = new Roster<Exchange>();
   private readonly spare: Exchange[] = [];
 
@@ -27,5 +29,6 @@ export class Exchanges implements ExchangeHome {
 
   failAll(cause: Cause): void {
     this.active.each((exchange) => exchange.fail(cause, ''));
+    this.mirrors.cancelAll();
   }
 }

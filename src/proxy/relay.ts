@@ -5,8 +5,10 @@ import { Head } from '../message/head.ts';
 import { Story } from '../message/story.ts';
 import type { ClientEvents, ClientStream, ServerStream } from '../message/stream.ts';
 import { Request } from '../routing/request.ts';
+import type { Compressor, CompressorEvents } from './compressor.ts';
 import { isEventStream, isGrpc } from './content.ts';
 import { Dispatch, type DispatchOwner } from './dispatch.ts';
+import type { Mirror } from './mirror.ts';
 import { causeOfTimeout, detailOfTimeout, isOnClient, timeoutOf, Wait } from './waits.ts';
 
 /** A piece this large is taken as the sign of a bulk transfer, which is worth a splice. */
@@ -16,7 +18,7 @@ const BULK_PIECE = 16 * 1024;
  * The one forwarding loop: joins a client's stream to a server's, with back-pressure and a deadline. It knows no
  * HTTP version. Resuming a stream may deliver events that end the request, so a resume is always the last thing done.
  */
-export abstract class Relay extends Timed implements ClientEvents, DispatchOwner {
+export abstract class Relay extends Timed implements ClientEvents, DispatchOwner, CompressorEvents {
   protected readonly request = new Request();
   protected readonly story = new Story();
   protected readonly dispatch = new Dispatch(this, this.request, this.story);
@@ -26,7 +28,11 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
   protected responseStarted = false;
   protected responseEnded = false;
   protected clientHalfClosed = false;
-  private hasBody = false;
+  /** Stands between the server's body and the client. */
+  protected compressor: Compressor | null = null;
+  /** The request's copy, until the request is whole. */
+  protected mirror: Mirror | null = null;
+  protected hasBody = false;
   private requestEnded = false;
   /** Silence in either direction is normal, so only `tunnel` applies. */
   private streaming = false;
@@ -45,7 +51,8 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
   /** Ends the request as its story stands. */
   protected abstract finish(): void;
   /** Applies the rules to a final response's head. */
-  protected abstract amendResponse(head: Head): void;
+  protected abstract amendResponse(head: Head, end: boolean): void;
+  abstract onCompressorFailed(error: unknown): void;
   abstract onClientHalfClose(): void;
 
   protected join(client: ClientStream, head: Head, end: boolean): void {
@@ -94,8 +101,9 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
       return;
     }
     replay.record(bytes, start, end);
+    if (this.mirror?.record(bytes, start, end) === false) this.mirror = null;
     if (!stream.sendData(bytes, start, end)) this.pauseClient();
-    if (end - start >= BULK_PIECE && !replay.whole) {
+    if (end - start >= BULK_PIECE && !replay.whole && this.mirror === null) {
       const target = stream.spliceTarget();
       if (target !== null) this.client.spliceInto(target);
     }
@@ -112,6 +120,7 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
     this.requestEnded = true;
     this.awaitsContinue = false;
     if (trailers !== null) replay.recordTrailers(trailers);
+    this.sendMirror(trailers);
     if (!this.switched) this.story.receivedAt = performance.now();
     if (stream === null || !stream.ready) return;
     if (!this.switched) attempt.sentAt = this.story.receivedAt;
@@ -145,7 +154,7 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
       this.story.tunnel = true;
       this.beginStreaming(stream);
     }
-    this.amendResponse(head);
+    this.amendResponse(head, end);
     this.client.sendHead(head, end);
     if (status === 101) this.switchProtocols(stream, now);
     else if (end) this.afterResponse();
@@ -155,12 +164,10 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
   onResponseData(bytes: Buffer, start: number, end: number): void {
     const { stream } = this.dispatch;
     if (stream === null) return;
-    this.story.bytesOut += end - start;
-    if (!this.client.sendData(bytes, start, end) && !this.serverPaused) {
-      this.serverPaused = true;
-      stream.setReading(false);
-    }
-    if (end - start >= BULK_PIECE) {
+    const { compressor } = this;
+    if (compressor === null) this.sendBody(bytes, start, end);
+    else if (!compressor.write(bytes, start, end)) this.pauseServer();
+    if (end - start >= BULK_PIECE && compressor === null) {
       const target = this.client.spliceTarget();
       if (target !== null) stream.spliceInto(target);
     }
@@ -173,15 +180,27 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
   }
 
   onResponseEnd(trailers: Head | null): void {
-    this.client.sendEnd(trailers);
-    this.afterResponse();
+    if (this.compressor === null) this.endBody(trailers);
+    else this.compressor.end(trailers);
   }
 
   onClientWritable(): void {
-    if (!this.serverPaused) return;
-    this.serverPaused = false;
+    this.compressor?.resume();
+    this.resumeServer();
+  }
+
+  onCompressed(bytes: Buffer): boolean {
+    const writable = this.sendBody(bytes, 0, bytes.length);
     this.awaitProgress();
-    this.dispatch.stream?.setReading(true);
+    return writable;
+  }
+
+  onCompressorDrained(): void {
+    this.resumeServer();
+  }
+
+  onCompressorEnd(trailers: Head | null): void {
+    this.endBody(trailers);
   }
 
   onClientReset(cause: Cause, detail: string): void {
@@ -191,6 +210,8 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
 
   onServerReset(cause: Cause, detail: string, unprocessed: boolean): void {
     if (this.isAnswered()) this.finish();
+    // The whole response has come, and is still being compressed: only the upload is lost.
+    else if (this.compressor?.ending) this.abandonUpload();
     else this.dispatch.failed(cause, detail, unprocessed);
   }
 
@@ -215,6 +236,11 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
     this.client.setReading(false);
   }
 
+  protected sendMirror(trailers: Head | null): void {
+    this.mirror?.send(trailers);
+    this.mirror = null;
+  }
+
   protected waitFor(wait: Wait): void {
     if (isOnClient(wait) !== isOnClient(this.wait)) {
       const now = performance.now();
@@ -224,6 +250,36 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
     this.wait = wait;
     const { destination } = this.dispatch;
     this.setDeadline(destination === null ? 0 : timeoutOf(wait, destination));
+  }
+
+  private sendBody(bytes: Buffer, start: number, end: number): boolean {
+    this.story.bytesOut += end - start;
+    const writable = this.client.sendData(bytes, start, end);
+    if (!writable) this.pauseServer();
+    return writable;
+  }
+
+  private endBody(trailers: Head | null): void {
+    this.client.sendEnd(trailers);
+    this.afterResponse();
+  }
+
+  private pauseServer(): void {
+    if (this.serverPaused) return;
+    this.serverPaused = true;
+    if (!this.compressor?.ending) this.dispatch.stream?.setReading(false);
+  }
+
+  private resumeServer(): void {
+    if (!this.serverPaused || this.compressor?.writable === false) return;
+    this.serverPaused = false;
+    this.awaitProgress();
+    if (!this.compressor?.ending) this.dispatch.stream?.setReading(true);
+  }
+
+  private abandonUpload(): void {
+    this.pauseClient();
+    this.requestEnded = true;
   }
 
   private awaitProgress(): void {

@@ -78,7 +78,8 @@ function admitAtOnce(route: Route, request: Request): Reply | null {
 function rulesMet(route: Route | null, request: Request, early: Reply | null): string[] {
   if (route === null) return early !== null && early.cause === null ? ["the listener's redirect to https"] : [];
   const others = (request.otherGuards ?? []).map(
-    ({ config }) => `the guards of ${config.label} (line ${config.line}), as a server may read the path as that route's`,
+    ({ config }) =>
+      `the guards of ${config.label} (line ${config.line}), as a server may read the path as that route's`,
   );
   return [...others, ...describeRules(route.config)];
 }

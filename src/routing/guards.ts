@@ -30,7 +30,7 @@ export class Guards {
   constructor(
     readonly config: RouteConfig,
     blocks: Block[],
-    private readonly last: Reply | null,
+    readonly last: Reply | null,
   ) {
     this.allow = new CidrSet(config.allow);
     this.deny = new CidrSet(config.deny);
