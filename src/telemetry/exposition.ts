@@ -24,8 +24,9 @@ export async function expose(scrape: Scrape): Promise<string> {
   const registry = new Registry();
   const parts: string[] = [];
   for (const { name, help, type, samples } of families) {
-    const values = samples(scrape).map(({ labels, value, suffix = '' }) => ({
+    const values = samples(scrape).map(({ labels, sharedLabels, value, suffix = '' }) => ({
       labels,
+      sharedLabels,
       value,
       metricName: name + suffix,
     }));

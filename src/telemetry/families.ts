@@ -17,6 +17,8 @@ type Labels = Record<string, string>;
 export interface Sample {
   labels: Labels;
   value: number;
+  /** The labels that a histogram's samples have in common, which prom-client then escapes once. */
+  sharedLabels?: Labels;
   /** As in `_bucket`. */
   suffix?: string;
 }
@@ -33,7 +35,7 @@ export interface Family {
 type FieldOf<K extends Kind> = keyof (typeof layouts)[K]['at'] & string;
 
 const SECONDS = 1000;
-const LE = [...BOUNDS_MS.map((ms) => String(ms / SECONDS)), '+Inf'];
+const LE = [...BOUNDS_MS.map((ms) => String(ms / SECONDS)), '+Inf'].map((le) => ({ le }));
 
 function fromRows(kind: Kind, field: string, read: (row: number[], at: number, labels: Labels) => Sample[]): Source {
   const at = (layouts[kind].at as Record<string, number>)[field];
@@ -61,16 +63,14 @@ function seconds<K extends Kind>(kind: K, name: FieldOf<K>, more: Labels = {}): 
 function buckets<K extends Kind>(kind: K, name: FieldOf<K>, more: Labels = {}): Source {
   return fromRows(kind, name, (row, at, own) => {
     if (countOf(row, at) === 0) return [];
-    const labels = { ...own, ...more };
+    const sharedLabels = { ...own, ...more };
     let count = 0;
-    const samples: Sample[] = LE.map((le, bucket) => {
+    const samples: Sample[] = LE.map((labels, bucket) => {
       count += row[at + bucket];
-      return { labels: { ...labels, le }, value: count, suffix: '_bucket' };
+      return { labels, sharedLabels, value: count, suffix: '_bucket' };
     });
-    samples.push(
-      { labels, value: row[at + BUCKETS] / SECONDS, suffix: '_sum' },
-      { labels, value: count, suffix: '_count' },
-    );
+    samples.push({ labels: {}, sharedLabels, value: row[at + BUCKETS] / SECONDS, suffix: '_sum' });
+    samples.push({ labels: {}, sharedLabels, value: count, suffix: '_count' });
     return samples;
   });
 }

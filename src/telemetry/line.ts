@@ -8,7 +8,7 @@ const PLAIN = Uint8Array.from({ length: 128 }, (_, code) =>
   Number(code >= Byte.Space && code < Byte.Delete && code !== Byte.Quote && code !== Byte.Backslash),
 );
 
-/** Fixed ASCII text, packed so that it is stored eight bytes at a time: a third of the cost of a loop over bytes. */
+/** Fixed ASCII text, packed so that it is stored eight bytes at a time. */
 export class Literal {
   readonly words: Float64Array;
   readonly length: number;
@@ -100,10 +100,11 @@ export class Line {
 
   /** With three decimals. */
   decimal(value: number): void {
-    const whole = value > 0 ? Math.floor(value) : 0;
+    const rounded = value > 0 ? value + 0.0005 : 0;
+    const whole = Math.floor(rounded);
     this.integer(whole);
     this.byte(Byte.Dot);
-    this.thousandths(value > 0 ? ((value - whole) * 1000) | 0 : 0);
+    this.thousandths(((rounded - whole) * 1000) | 0);
   }
 
   private escape(code: number, at: number): number {

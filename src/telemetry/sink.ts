@@ -1,13 +1,15 @@
-import { write } from 'node:fs';
+import { writev } from 'node:fs';
 import { Byte } from '../base/bytes.ts';
 import { type Outlet, openOutlet, writeSome } from './outlet.ts';
 
 /** POSIX keeps a write to a pipe whole up to this size, so no line is longer and writers never interleave. */
 export const MAX_LINE_BYTES = 4096;
 const PAGE_BYTES = 64 * 1024;
-/** What a sink holds for a destination that is not taking it: 4 MiB. */
-const MAX_PAGES = 64;
-const SPARE_PAGES = 2;
+/** What a sink holds for a destination that is not taking it: 16 MiB. */
+const MAX_PAGES = 256;
+/** A write to a file wakes another thread, so it waits for this many pages, or for BATCH_MS. */
+const BATCH_PAGES = 4;
+const SPARE_PAGES = 2 * BATCH_PAGES;
 const BATCH_MS = 50;
 const RETRY_MS = 10;
 const REOPEN_MS = 1000;
@@ -23,7 +25,7 @@ export class Page {
 
   countLines(): number {
     let lines = 0;
-    for (let at = this.start; at < this.end; at++) if (this.bytes[at] === Byte.Lf) lines++;
+    for (let at = this.start; at < this.end; at = this.bytes.indexOf(Byte.Lf, at) + 1 || this.end) lines++;
     return lines;
   }
 }
@@ -43,6 +45,7 @@ export class Sink {
   private timer: NodeJS.Timeout | null = null;
   /** The outlet that the thread pool is writing to. */
   private busy: Outlet | null = null;
+  private pagesInFlight = 0;
   private blockedSince = 0;
   private troubled = false;
   /** A write stopped within a line, which the next write must end first. */
@@ -59,8 +62,8 @@ export class Sink {
   reserve(): Page | null {
     const { pages } = this;
     if (pages.length > 0 && pages[pages.length - 1].end <= PAGE_BYTES - MAX_LINE_BYTES) return pages[pages.length - 1];
-    if (pages.length > 0 && this.blockedSince === 0) this.pump();
-    if (pages.length >= MAX_PAGES) {
+    if (pages.length >= (this.outlet?.isFile ? BATCH_PAGES : 1) && this.blockedSince === 0) this.pump();
+    if (pages.length + this.pagesInFlight >= MAX_PAGES) {
       this.owner.onDropped(1);
       return null;
     }
@@ -143,23 +146,30 @@ export class Sink {
   private pump(): void {
     if (this.busy !== null || this.pages.length === 0) return;
     const outlet = this.ready();
-    if (outlet?.isFile && !this.torn) this.writeInBackground(outlet, this.pages.shift() as Page);
+    if (outlet?.isFile && !this.torn) this.writeInBackground(outlet, this.pages.splice(0));
     else if (!this.drain()) this.schedule(RETRY_MS);
   }
 
   /** A disk can stall for seconds, so the thread pool waits for it. */
-  private writeInBackground(outlet: Outlet, page: Page): void {
+  private writeInBackground(outlet: Outlet, pages: Page[]): void {
     this.busy = outlet;
-    write(outlet.fd, page.bytes, page.start, page.end - page.start, null, (error, written) => {
+    this.pagesInFlight = pages.length;
+    const parts = pages.map(({ bytes, start, end }) => bytes.subarray(start, end));
+    writev(outlet.fd, parts, (error, written) => {
       this.busy = null;
+      this.pagesInFlight = 0;
       if (outlet !== this.outlet) outlet.close();
-      if (error === null) page.start += written;
-      if (page.start < page.end) this.fail(error ?? new Error('the disk is full'), [page]);
-      else {
-        this.troubled = false;
-        this.recycle(page);
+      let left = error === null ? written : 0;
+      while (pages.length > 0 && left >= pages[0].end - pages[0].start) {
+        left -= pages[0].end - pages[0].start;
+        this.recycle(pages.shift() as Page);
       }
-      if (this.pages.length > 1) this.pump();
+      if (pages.length === 0) this.troubled = false;
+      else {
+        pages[0].start += left;
+        this.fail(error ?? new Error('the disk is full'), pages);
+      }
+      if (this.pages.length >= BATCH_PAGES) this.pump();
       else if (this.pages.length > 0) this.schedule(BATCH_MS);
     });
   }

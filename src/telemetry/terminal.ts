@@ -1,3 +1,4 @@
+import { printable } from '../base/printable.ts';
 import type { Entry } from './entry.ts';
 
 const COLOURS = { dim: 2, bold: 1, red: 31, green: 32, yellow: 33, cyan: 36 };
@@ -9,14 +10,6 @@ const LEVEL_COLOURS: Record<string, Colour> = { debug: 'dim', warn: 'yellow', er
 export function painter(terminal: boolean): Paint {
   if (!terminal || process.env.NO_COLOR || process.env.TERM === 'dumb') return (_, text) => text;
   return (colour, text) => `\x1b[${COLOURS[colour]}m${text}\x1b[0m`;
-}
-
-/** Spells out whatever a terminal would act on: control characters, and those that reorder or hide text. */
-export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (char) => {
-    const code = char.codePointAt(0) as number;
-    return code < 256 ? `\\x${code.toString(16).padStart(2, '0')}` : `\\u{${code.toString(16)}}`;
-  });
 }
 
 export function formatMs(ms: number): string {
