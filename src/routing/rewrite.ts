@@ -29,7 +29,7 @@ export class Rewrite {
     const replaced = this.replace(request, stripped);
     const path = replaced === null ? stripped : replaced.split('?', 1)[0];
     if (resolveDots(path) !== path) return null;
-    const query = request.querySuffix();
+    const query = replaced !== null && this.to?.hasQuery ? '' : request.querySuffix();
     return this.prefix + path + (replaced === null ? query : joinQueries(replaced.slice(path.length), query));
   }
 

@@ -8,6 +8,8 @@ import { compileReader, NOT_UNRESERVED, type Reader } from './variables.ts';
 const URL_VARIABLES: readonly Variable[] = ['host', 'authority', 'path', 'query', 'query_suffix', 'uri', 'uri_escaped'];
 const NOT_VISIBLE = /[^!-~]/g;
 const NOT_IN_PATH = /[^!-~]|[\\#]/g;
+/** A path may hold these as they are, but in a query they would begin another parameter. */
+const NOT_IN_QUERY = /[^!-~]|[\\#&=+;]/g;
 const NOT_IN_PARAMETER = /[^\w.~%+-]/g;
 /** An origin that the next character could still extend. */
 const OPEN_ORIGIN = /^(?:[a-z][a-z\d+.-]*:)?\/\/[^/?#]*$/i;
@@ -22,17 +24,21 @@ interface Piece {
 /** A redirect's or a rewrite's target. No value from the request can move it to a host that the rule does not name. */
 export class UrlTemplate {
   readonly parts: TemplatePart[];
+  /** It carries the client's query by itself. */
+  readonly hasQuery: boolean;
   private readonly pieces: Piece[];
   private readonly absolute: boolean;
 
   constructor(template: string, match: MatchConfig) {
     this.parts = parseTemplate(template);
     this.absolute = /^(?:[^/]*:)?\/\//.test(template);
+    this.hasQuery = this.parts.some((part) => isVariable(part, ['uri', 'query', 'query_suffix']));
     let before = '';
     this.pieces = this.parts.map((part) => {
       const inHost = this.absolute && (before === '' || (OPEN_ORIGIN.test(before) && /[/.:_-]$/.test(before)));
+      const isLabel = inHost && part.kind !== 'text' && !isVariable(part, ['host', 'authority']);
+      const unsafe = isLabel ? NOT_UNRESERVED : unsafeIn(part, before.includes('?'));
       before += part.kind === 'text' ? part.text : 'x';
-      const unsafe = inHost && part.kind !== 'text' && !namesHost(part) ? NOT_UNRESERVED : unsafeIn(part);
       return { read: compileReader(part, match), unsafe, mayNameHost: inHost || part.kind === 'text' };
     });
   }
@@ -50,13 +56,14 @@ export class UrlTemplate {
   }
 }
 
-function namesHost(part: TemplatePart): boolean {
-  return part.kind === 'variable' && (part.name === 'host' || part.name === 'authority');
+function isVariable(part: TemplatePart, names: readonly Variable[]): boolean {
+  return part.kind === 'variable' && names.includes(part.name);
 }
 
-function unsafeIn(part: TemplatePart): RegExp {
+function unsafeIn(part: TemplatePart, inQuery: boolean): RegExp {
   if (part.kind === 'text') return NOT_VISIBLE;
   if (part.kind === 'query') return NOT_IN_PARAMETER;
-  const encoded = part.kind === 'path-group' || (part.kind === 'variable' && URL_VARIABLES.includes(part.name));
+  if (inQuery && (part.kind === 'path-group' || isVariable(part, ['path']))) return NOT_IN_QUERY;
+  const encoded = part.kind === 'path-group' || isVariable(part, URL_VARIABLES);
   return encoded ? NOT_IN_PATH : NOT_UNRESERVED;
 }

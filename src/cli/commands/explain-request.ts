@@ -46,7 +46,9 @@ export function chooseListener(config: Config, url: Url, name: string | undefine
   const { listeners } = config;
   const names = listeners.map((listener) => listener.name).join(', ');
   if (name !== undefined) {
-    return listeners.find((listener) => listener.name === name) ?? refuse(`there is no listener ${name}, only ${names}`);
+    return (
+      listeners.find((listener) => listener.name === name) ?? refuse(`there is no listener ${name}, only ${names}`)
+    );
   }
   const host = url.host.replace(/^\[|\]$/g, '');
   const binds = (listener: ListenerConfig) => listener.bind.flatMap((bind) => ('port' in bind ? [bind] : []));

@@ -33,7 +33,17 @@ function turnAway(explanation: Explanation): Explanation {
   return { ...explanation, ...nothing, rules: [TURNED_AWAY] };
 }
 
-function printExplanation({ listener, client, route, line, pools, missed, rules, request, response }: Explanation): void {
+function printExplanation({
+  listener,
+  client,
+  route,
+  line,
+  pools,
+  missed,
+  rules,
+  request,
+  response,
+}: Explanation): void {
   const summary = [
     ['listener', listener],
     ['client', client],
