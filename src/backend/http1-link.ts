@@ -23,7 +23,7 @@ export class Http1Link implements Link, StreamHome {
   }
 
   closeIdle(): void {
-    for (const stream of this.idle.splice(0)) stream.close('flush');
+    for (const stream of this.idle.splice(0)) stream.close('finish');
   }
 
   retire(): void {

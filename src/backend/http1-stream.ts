@@ -1,5 +1,5 @@
 import { formatAddress } from '../base/address.ts';
-import type { Connection, SocketFailure } from '../base/connection.ts';
+import type { CloseMode, Connection, SocketFailure } from '../base/connection.ts';
 import { Http1Endpoint } from '../http1/endpoint.ts';
 import { Framing, type Hop, interpretResponse } from '../http1/head-meaning.ts';
 import { HeadKind, type HeadLimits, INCOMPLETE } from '../http1/head-syntax.ts';
@@ -115,11 +115,11 @@ export class Http1Stream extends Http1Endpoint implements ServerStream {
       this.setDeadline(this.idleMs());
       if (this.paused) this.setReading(true);
     } else {
-      this.close('flush');
+      this.close('finish');
     }
   }
 
-  close(how: 'flush' | 'reset'): void {
+  close(how: CloseMode): void {
     if (this.state === State.Idle) this.home.forget(this);
     this.state = State.Closed;
     this.abandonBody();
@@ -157,7 +157,7 @@ export class Http1Stream extends Http1Endpoint implements ServerStream {
   }
 
   protected onDeadline(): void {
-    this.close('flush');
+    this.close('finish');
   }
 
   protected readBetweenBodies(bytes: Buffer, start: number, end: number): number {
@@ -242,7 +242,7 @@ export class Http1Stream extends Http1Endpoint implements ServerStream {
 
   private fail(cause: Cause, detail: string): void {
     if (this.state === State.Closed) return;
-    this.close(this.state === State.Idle ? 'flush' : 'reset');
+    this.close(this.state === State.Idle ? 'finish' : 'reset');
     this.events.onServerReset(cause, detail, !this.ready);
   }
 }

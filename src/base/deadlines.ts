@@ -17,6 +17,11 @@ export function onDeadlineBug(report: (error: unknown) => void): void {
   reportBug = report;
 }
 
+/** The time in ticks, for ages that need no precision. It runs once any deadline has been set. */
+export function currentTick(): number {
+  return tick;
+}
+
 /**
  * Something with one deadline. Moving the deadline later is a single store: the object stays in its slot,
  * and is moved only when that slot comes round.

@@ -1,5 +1,6 @@
 import { Byte } from '../base/bytes.ts';
-import type { Connection, SocketFailure } from '../base/connection.ts';
+import type { CloseMode, Connection, SocketFailure } from '../base/connection.ts';
+import { currentTick, TICK_MS } from '../base/deadlines.ts';
 import { Http1Endpoint } from '../http1/endpoint.ts';
 import { Framing, interpretRequest } from '../http1/head-meaning.ts';
 import { HeadKind, INCOMPLETE } from '../http1/head-syntax.ts';
@@ -33,6 +34,8 @@ const enum State {
 
 /** Up to this much of an unwanted body is read, to save the connection. */
 const DISCARD_LIMIT = 64 * 1024;
+/** At the connection limit, a connection without a whole request for this long gives its place to a new one. */
+const GIVE_WAY_TICKS = 1000 / TICK_MS;
 
 /** A client's HTTP/1 connection. It serves one request at a time, and so is its own stream. */
 export class Http1Session extends Http1Endpoint implements Session, ClientStream {
@@ -46,6 +49,9 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
   private awaitsContinue = false;
   private responseEnded = false;
   private inputEnded = false;
+  /** The client itself said that this request is its last. */
+  private lastRequest = false;
+  private readySince = 0;
 
   constructor(
     private readonly site: Site,
@@ -55,6 +61,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
     this.connection = peer.connection;
     this.connection.handler = this;
     this.setDeadline(site.config.timeouts.head);
+    this.readySince = currentTick();
   }
 
   retire(): void {
@@ -62,7 +69,15 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
   }
 
   closeIfIdle(): void {
-    if (this.state === State.Ready && !this.headReader.begun && this.held === null) this.close('flush');
+    if (this.state === State.Ready && !this.headReader.begun && this.held === null) this.close('finish');
+  }
+
+  giveWay(): boolean {
+    if (this.state !== State.Ready || currentTick() - this.readySince < GIVE_WAY_TICKS) return false;
+    const dawdles = this.headReader.begun || this.blocked;
+    if (dawdles) this.site.onConnectionFailure(this.peer, 'client_timeout', 'gave way at the connection limit');
+    this.close(dawdles ? 'reset' : 'finish');
+    return true;
   }
 
   sendHead(head: Head, end: boolean): void {
@@ -94,7 +109,8 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
       // A missing last chunk or a short body shows the cut. Where only the close ends the body, a reset must.
       this.close(this.outgoing === Framing.UntilClose || this.blocked ? 'reset' : 'flush');
     } else if (!this.keepAlive || this.inputEnded || !this.canSkipBody()) {
-      this.close('flush');
+      const nothingFollows = this.lastRequest && this.incoming === Framing.None && this.held === null;
+      this.close(nothingFollows ? 'finish' : 'flush');
     } else {
       this.awaitNextRequest();
     }
@@ -147,7 +163,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
       this.site.onConnectionFailure(this.peer, 'client_timeout', 'the client stopped reading');
       this.close('reset');
     } else {
-      this.close('flush');
+      this.close(this.state === State.Ready ? 'finish' : 'flush');
     }
   }
 
@@ -196,6 +212,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
     const hop = interpretRequest(head);
     if (hop instanceof Refusal) return hop;
     this.beginServing(head.method, hop.keepAlive);
+    this.lastRequest = !hop.keepAlive;
     this.legacy = head.version === '1.0';
     this.awaitsContinue = head.find(Field.Expect) >= 0;
     this.beginBody(hop.framing, head.contentLength, this.site.config.limits);
@@ -259,6 +276,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
     const { timeouts } = this.site.config;
     this.state = this.incoming === Framing.None ? State.Ready : State.Discarding;
     this.setDeadline(this.state === State.Ready && !this.blocked ? timeouts.idle : timeouts.progress);
+    this.readySince = currentTick();
     if (this.held === null && !this.paused) return;
     this.paused = false;
     // The next request must not begin inside the call that ends this one.
@@ -274,7 +292,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
     }
   }
 
-  private close(how: 'flush' | 'reset'): void {
+  private close(how: CloseMode): void {
     this.state = State.Closed;
     this.abandonBody();
     this.dropDeadline();

@@ -26,4 +26,6 @@ export interface Session extends ConnectionHandler {
   retire(): void;
   /** Closes a retired connection that has no request. */
   closeIfIdle(): void;
+  /** At the connection limit: closes, and says so, if it has long been without a whole request. */
+  giveWay?(): boolean;
 }

@@ -107,14 +107,20 @@ export class Upstream {
   }
 
   private rename(target: Target): void {
-    this.services.telemetry.forgetServer(this.config.name, target.name);
+    this.forget(target.name);
     target.name = target.server.member.name;
     target.meter = this.services.telemetry.server(this.config.name, target.name);
   }
 
   private remove(target: Target): void {
     this.targets.delete(target.server);
-    this.services.telemetry.forgetServer(this.config.name, target.name);
+    this.forget(target.name);
     target.retire(this.config);
+  }
+
+  /** A name that has moved to another address keeps its counts. */
+  private forget(name: string): void {
+    if (this.balancer.servers.some((server) => server.member.name === name)) return;
+    this.services.telemetry.forgetServer(this.config.name, name);
   }
 }
