@@ -178,7 +178,7 @@ export class Engine {
         holder.gate.unlisten(address);
         this.sockets.delete(address);
       } else if (owner !== holder) {
-        holder.gate.handOver(address, owner.gate);
+        holder.handOver(address, owner, listeners.get(holder.config.name) !== holder);
         this.sockets.set(address, owner);
       }
     }

@@ -29,6 +29,8 @@ export class Listener implements Site, ScopeHost {
   private scope: Scope;
   private readonly sessions = new Set<Session>();
   private retiring = false;
+  /** The listener that took this one's socket. Its rules serve the connections that are still open here. */
+  private heir: Listener | null = null;
   private routes: readonly RouteConfig[] = [];
   private blocks: Blocks = new Map();
   private evictionCursor: Iterator<Session> | null = null;
@@ -70,6 +72,12 @@ export class Listener implements Site, ScopeHost {
     };
   }
 
+  /** Gives up a socket. `leaving`: this listener is no longer in the config. */
+  handOver(address: string, to: Listener, leaving: boolean): void {
+    this.gate.handOver(address, to.gate);
+    if (leaving && this.canBecome(to.config)) this.heir = to;
+  }
+
   setCertificates(certificates: Certificate[]): void {
     this.gate.prepare(this.config, certificates, this.blocks, this.routes).commit();
   }
@@ -95,7 +103,8 @@ export class Listener implements Site, ScopeHost {
   }
 
   onRequest(stream: ClientStream, head: Head, end: boolean): void {
-    this.exchanges.take().start(this.scope, stream, head, end);
+    if (this.heir !== null) this.heir.onRequest(stream, head, end);
+    else this.exchanges.take().start(this.scope, stream, head, end);
   }
 
   onRefusal(stream: ClientStream, cause: Cause, status: number, detail: string): void {
