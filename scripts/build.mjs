@@ -1,6 +1,6 @@
 // Brings a checkout up to date: installs the packages, compiles the TypeScript, then the addon.
 import { spawnSync } from 'node:child_process';
-import { chmodSync, existsSync, statSync } from 'node:fs';
+import { chmodSync, cpSync, existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -20,5 +20,11 @@ if (!existsSync(tsc) || modifiedAt('package-lock.json') > modifiedAt('node_modul
   run('npm', ['ci', '--include=dev', '--ignore-scripts']);
 }
 run(process.execPath, [tsc, '--noCheck']);
+// The dashboard's page is compiled for a browser, and its other files ship beside the result.
+run(process.execPath, [tsc, '--noCheck', '-p', 'src/dashboard/page']);
+cpSync(join(root, 'src/dashboard/page'), join(root, 'dist/dashboard/page'), {
+  recursive: true,
+  filter: (path) => !/\.(ts|json)$/.test(path),
+});
 const bin = join(root, 'dist/cli/main.js');
 if (existsSync(bin)) chmodSync(bin, 0o755);
