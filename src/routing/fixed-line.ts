@@ -3,7 +3,8 @@ import { Head } from '../message/head.ts';
 
 /** A field whose value is known at load, so that adding it is one copy. */
 export class FixedLine {
-  private readonly bytes: Uint8Array;
+  /** The line, without its CRLF. */
+  readonly bytes: Buffer;
 
   constructor(
     private readonly name: FieldName,
@@ -11,7 +12,7 @@ export class FixedLine {
   ) {
     const head = Head.take();
     head.add(name, value);
-    this.bytes = new Uint8Array(head.bytes.subarray(0, head.valueEnd(0)));
+    this.bytes = Buffer.from(head.bytes.subarray(0, head.valueEnd(0)));
     head.release();
   }
 

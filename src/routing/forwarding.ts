@@ -54,9 +54,9 @@ export function setForwardingFields(request: Request, head: Head): void {
   }
 }
 
-/** Removes each of the first `count` lines that a server might take for this field. */
-export function removeLookalikes(head: Head, name: FieldName, count = head.count): void {
-  for (let line = 0; line < count; line++) {
+/** Removes every line that a server might take for this field. */
+export function removeLookalikes(head: Head, name: FieldName): void {
+  for (let line = 0; line < head.count; line++) {
     if (looksLike(head, line, name.lower)) head.removeLine(line);
   }
 }
@@ -103,7 +103,7 @@ function isForgedExtension(head: Head, line: number, trusted: boolean): boolean 
   return startsLike(head, line, CERT_FAMILY) || looksLike(head, line, X_REAL_IP.lower);
 }
 
-function looksLike(head: Head, line: number, lower: Buffer): boolean {
+export function looksLike(head: Head, line: number, lower: Buffer): boolean {
   return head.nameEnd(line) - head.nameStart(line) === lower.length && startsLike(head, line, lower);
 }
 

@@ -4,7 +4,7 @@ import type { HeaderRules, MatchConfig } from '../config/model.ts';
 import { FieldName } from '../message/fields.ts';
 import type { Head } from '../message/head.ts';
 import { FixedLine } from './fixed-line.ts';
-import { removeLookalikes } from './forwarding.ts';
+import { looksLike } from './forwarding.ts';
 import type { Request } from './request.ts';
 import { compileGroups, compileReader } from './variables.ts';
 
@@ -15,6 +15,8 @@ interface Addition {
 /** `request_headers` or `response_headers`, compiled. */
 export class HeaderEdits {
   private readonly removals: FieldName[];
+  /** A bit for the length of each name in `removals`, modulo 32, which rules most lines out at once. */
+  private readonly lengths: number;
   private readonly additions: Addition[];
 
   constructor(
@@ -23,24 +25,26 @@ export class HeaderEdits {
     private readonly ofRequest: boolean,
   ) {
     this.removals = [...rules.remove, ...rules.set.map(([name]) => name)].map((name) => new FieldName(name));
+    this.lengths = this.removals.reduce((bits, name) => bits | (1 << name.lower.length), 0);
     this.additions = [...rules.set, ...rules.add].map(([name, value]) => compileAddition(name, value, match));
   }
 
   /** Old lines are removed last, so that a value may be made of the very field that it replaces. */
   apply(head: Head, request: Request): void {
     const oldLines = head.count;
-    const { additions, removals } = this;
+    const { additions, lengths } = this;
     for (let i = 0; i < additions.length; i++) additions[i].addTo(head, request);
-    for (let i = 0; i < removals.length; i++) {
-      if (this.ofRequest) removeLookalikes(head, removals[i], oldLines);
-      else removeBefore(head, removals[i], oldLines);
+    for (let line = 0; line < oldLines; line++) {
+      const length = head.nameEnd(line) - head.nameStart(line);
+      if ((lengths & (1 << length)) !== 0 && this.removes(head, line)) head.removeLine(line);
     }
   }
-}
 
-function removeBefore(head: Head, name: FieldName, count: number): void {
-  for (let line = head.findNamed(name); line >= 0 && line < count; line = head.findNamed(name, line + 1)) {
-    head.removeLine(line);
+  private removes(head: Head, line: number): boolean {
+    for (const { lower } of this.removals) {
+      if (this.ofRequest ? looksLike(head, line, lower) : head.isNamed(line, lower)) return true;
+    }
+    return false;
   }
 }
 

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { copyBytes } from '../base/bytes.ts';
 import { Field, FieldName } from '../message/fields.ts';
 import type { Head } from '../message/head.ts';
+import { FixedLine } from './fixed-line.ts';
 
 const X_REQUEST_ID = new FieldName('X-Request-Id');
 const HEX_DIGITS = Buffer.from('0123456789abcdef');
@@ -11,26 +11,26 @@ const SERIALS = 16 ** SERIAL_DIGITS;
 const SANE_ID = /^[\w.:;=+/@|-]{1,200}$/;
 
 /** An id is a random prefix of 72 bits, which a thread renews when its serials run out, and then a serial. */
-let prefix = randomPrefix();
+let line = lineWithNewPrefix();
 let nextSerial = 0;
-const digits = Buffer.alloc(PREFIX_DIGITS + SERIAL_DIGITS);
 
-function randomPrefix(): Buffer {
-  return Buffer.from(randomBytes(PREFIX_DIGITS / 2).toString('hex'));
+/** Each request writes its own serial into this line, just before it copies it. */
+function lineWithNewPrefix(): FixedLine {
+  return new FixedLine(X_REQUEST_ID, randomBytes(PREFIX_DIGITS / 2).toString('hex') + '0'.repeat(SERIAL_DIGITS));
 }
 
 /** One request's id. It becomes text only if the log or a rule asks. */
 export class RequestId {
-  private prefix = prefix;
+  private line = line;
   private serial = 0;
   private kept = '';
 
   renew(): void {
     if (nextSerial === SERIALS) {
-      prefix = randomPrefix();
+      line = lineWithNewPrefix();
       nextSerial = 0;
     }
-    this.prefix = prefix;
+    this.line = line;
     this.serial = nextSerial++;
     this.kept = '';
   }
@@ -42,20 +42,22 @@ export class RequestId {
   }
 
   text(): string {
-    return this.kept !== '' ? this.kept : this.spell().toString('latin1');
+    if (this.kept !== '') return this.kept;
+    const { bytes } = this.spell();
+    return bytes.toString('latin1', bytes.length - PREFIX_DIGITS - SERIAL_DIGITS);
   }
 
   setOn(head: Head): void {
     head.remove(Field.XRequestId);
     if (this.kept !== '') head.add(X_REQUEST_ID, this.kept);
-    else head.addBytes(X_REQUEST_ID, this.spell(), 0, digits.length);
+    else this.spell().addTo(head);
   }
 
-  private spell(): Buffer {
-    copyBytes(this.prefix, 0, PREFIX_DIGITS, digits, 0);
-    for (let at = digits.length - 1, rest = this.serial; at >= PREFIX_DIGITS; at--, rest >>= 4) {
-      digits[at] = HEX_DIGITS[rest & 15];
+  private spell(): FixedLine {
+    const { bytes } = this.line;
+    for (let digit = 0; digit < SERIAL_DIGITS; digit++) {
+      bytes[bytes.length - 1 - digit] = HEX_DIGITS[(this.serial >> (4 * digit)) & 15];
     }
-    return digits;
+    return this.line;
   }
 }

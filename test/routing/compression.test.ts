@@ -59,7 +59,10 @@ describe.each(ways)('compression on %s over %s', (...way) => {
     ['br', createBrotliDecompress],
   ])('lets each piece of a slow stream through in %s before the next is sent', async (encoding, createDecoder) => {
     let source;
-    const site = await start((_, response) => (source = response.writeHead(200, HTML)).flushHeaders());
+    const site = await start((_, response) => {
+      source = response.writeHead(200, HTML);
+      source.flushHeaders();
+    });
     const { upload, response } = site.open('/', accepting(encoding));
     upload.end();
     let text = '';
