@@ -247,7 +247,7 @@ export class Head {
     this.lines = larger;
   }
 
-  private isNamed(line: number, lower: Buffer): boolean {
+  isNamed(line: number, lower: Buffer): boolean {
     const start = this.nameStart(line);
     if (this.nameEnd(line) - start !== lower.length) return false;
     for (let i = 0; i < lower.length; i++) {
