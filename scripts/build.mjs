@@ -28,3 +28,4 @@ cpSync(join(root, 'src/dashboard/page'), join(root, 'dist/dashboard/page'), {
 });
 const bin = join(root, 'dist/cli/main.js');
 if (existsSync(bin)) chmodSync(bin, 0o755);
+run(process.execPath, [join(root, 'scripts/build-native.mjs')]);

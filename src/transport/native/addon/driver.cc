@@ -1,0 +1,105 @@
+#include "driver.h"
+
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+namespace ballast {
+
+namespace {
+
+constexpr uint64_t kSweepMs = 100;
+constexpr size_t kFewestEvents = 256;
+
+template <typename Handle>
+uv_handle_t* asHandle(Handle* handle) {
+  return reinterpret_cast<uv_handle_t*>(handle);
+}
+
+}  // namespace
+
+std::shared_ptr<Driver> Driver::start(Value host) {
+  const Shared shared{host["slab"].span<char>(), host["outbox"].span<char>(), host["events"].span<Event>(),
+                      host["commands"].span<Command>()};
+  const Tuning tuning{host["backlog"].integer(), host["flushStallMs"].integer(), host["lingerSilenceMs"].integer(),
+                      host["lingerTotalMs"].integer()};
+  if (shared.slab.size < kReadRoom || shared.events.size < kFewestEvents) check(napi_invalid_arg);
+  const Value turn = host["turn"], name = host["name"];
+  uv_loop_t* loop = nullptr;
+  check(napi_get_uv_event_loop(host.env, &loop));
+
+  auto driver = std::make_shared<Driver>();
+  Driver* self = driver.get();
+  const int epoll = epoll_create1(EPOLL_CLOEXEC);
+  const int error = epoll < 0 ? -errno : uv_poll_init(loop, &self->poll_, epoll);
+  if (error != 0) {
+    close(epoll);
+    throw std::runtime_error(std::string("cannot create an epoll descriptor: ") + uv_strerror(error));
+  }
+  uv_timer_init(loop, &self->timer_);
+  self->poll_.data = self->timer_.data = self;
+  self->self_ = driver;
+  self->env_ = host.env;
+  napi_create_reference(host.env, host.raw, 1, &self->host_);
+  napi_create_reference(host.env, turn.raw, 1, &self->turn_);
+  napi_async_init(host.env, host.raw, name.raw, &self->context_);
+  const auto onThreadEnd = [](napi_async_cleanup_hook_handle, void* data) { static_cast<Driver*>(data)->stop(); };
+  napi_add_async_cleanup_hook(host.env, onThreadEnd, self, &self->cleanup_);
+
+  const uv_timer_cb onTimer = [](uv_timer_t* timer) {
+    auto& owner = *static_cast<Driver*>(timer->data);
+    owner.reactor_->sweep();
+    if (owner.reactor_->hasWork()) owner.callTurn();
+  };
+  self->reactor_ = std::make_unique<Reactor>(epoll, shared, tuning, [self, onTimer] {
+    if (!uv_is_active(asHandle(&self->timer_))) uv_timer_start(&self->timer_, onTimer, kSweepMs, 0);
+  });
+  uv_poll_start(&self->poll_, UV_READABLE, [](uv_poll_t* poll, int, int) {
+    auto& owner = *static_cast<Driver*>(poll->data);
+    owner.reactor_->poll();
+    owner.callTurn();
+  });
+  uv_unref(asHandle(&self->timer_));
+  self->updateLiveness();
+  return driver;
+}
+
+void Driver::updateLiveness() {
+  if (!reactor_ || reactor_->idle()) uv_unref(asHandle(&poll_));
+  else uv_ref(asHandle(&poll_));
+}
+
+void Driver::callTurn() {
+  napi_handle_scope scope = nullptr;
+  if (napi_open_handle_scope(env_, &scope) != napi_ok) return;
+  napi_value host = nullptr, turn = nullptr, error = nullptr;
+  napi_get_reference_value(env_, host_, &host);
+  napi_get_reference_value(env_, turn_, &turn);
+  if (napi_make_callback(env_, context_, host, turn, 0, nullptr, nullptr) != napi_ok) {
+    // On a thread that is being terminated, there is no exception and these do nothing.
+    bool thrown = false;
+    napi_is_exception_pending(env_, &thrown);
+    if (thrown && napi_get_and_clear_last_exception(env_, &error) == napi_ok) napi_fatal_exception(env_, error);
+  }
+  napi_close_handle_scope(env_, scope);
+}
+
+void Driver::stop() {
+  if (!reactor_) return;
+  const uv_close_cb onClosed = [](uv_handle_t* handle) { static_cast<Driver*>(handle->data)->onHandleClosed(); };
+  uv_close(asHandle(&poll_), onClosed);
+  uv_close(asHandle(&timer_), onClosed);
+  reactor_.reset();
+}
+
+void Driver::onHandleClosed() {
+  if (--openHandles_ > 0) return;
+  napi_async_destroy(env_, context_);
+  napi_delete_reference(env_, host_);
+  napi_delete_reference(env_, turn_);
+  napi_remove_async_cleanup_hook(cleanup_);
+  self_.reset();
+}
+
+}  // namespace ballast

@@ -1,0 +1,43 @@
+// Ties a reactor to its thread's event loop: one uv_poll_t over the epoll descriptor, and one timer.
+#pragma once
+#include <node_api.h>
+#include <uv.h>
+
+#include <memory>
+
+#include "reactor.h"
+#include "values.h"
+
+namespace ballast {
+
+class Driver {
+ public:
+  // `host` has the shared memory, the tuning and `turn`; see `Host` in ../addon.ts.
+  static std::shared_ptr<Driver> start(Value host);
+
+  // Null once stopped.
+  Reactor* reactor() const { return reactor_.get(); }
+  // Lets the thread end while there is no socket.
+  void updateLiveness();
+  // Resets every socket. Also called when the thread ends, however it ends.
+  void stop();
+
+ private:
+  void callTurn();
+  void onHandleClosed();
+
+  napi_env env_ = nullptr;
+  // Keeps the shared memory alive too.
+  napi_ref host_ = nullptr;
+  napi_ref turn_ = nullptr;
+  napi_async_context context_ = nullptr;
+  napi_async_cleanup_hook_handle cleanup_ = nullptr;
+  uv_poll_t poll_{};
+  uv_timer_t timer_{};
+  int openHandles_ = 2;
+  std::unique_ptr<Reactor> reactor_;
+  // libuv points into this object until both handles have closed.
+  std::shared_ptr<Driver> self_;
+};
+
+}  // namespace ballast

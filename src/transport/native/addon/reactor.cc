@@ -1,0 +1,140 @@
+// The turn: what is ready, in which order it is read, and how events reach JavaScript.
+#include "reactor.h"
+
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace ballast {
+
+namespace {
+
+constexpr int kPollBatch = 256;
+// Reading stops at this many events, which JavaScript then handles while their bytes are still in the cache.
+constexpr size_t kEventBatch = 128;
+
+uint64_t tagOf(const Socket& socket) {
+  return uint64_t{socket.generation & 0x7fffffff} << 32 | static_cast<uint32_t>(socket.slot);
+}
+
+}  // namespace
+
+Reactor::Reactor(int epoll, Shared shared, Tuning tuning, std::function<void()> wantSweep)
+    : epoll_(epoll), shared_(shared), tuning_(tuning), wantSweep_(std::move(wantSweep)), scratch_(new char[kReadSize]) {
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  mostPipes_ = std::clamp<size_t>(descriptors.rlim_cur / 512, 1, 64);
+}
+
+Reactor::~Reactor() {
+  for (Socket& socket : sockets_) reset(socket);
+  for (auto& entry : listeners_) close(entry.second.fd);
+  for (Pipe pipe : sparePipes_) closePipe(pipe);
+  close(epoll_);
+}
+
+Socket* Reactor::find(int32_t slot) {
+  return static_cast<size_t>(slot) < sockets_.size() ? &sockets_[slot] : nullptr;
+}
+
+Socket& Reactor::allocate(int fd, Phase phase) {
+  if (freeSlots_.empty()) {
+    freeSlots_.push_back(sockets_.size());
+    sockets_.emplace_back();
+  }
+  Socket& socket = sockets_[freeSlots_.back()];
+  Socket fresh;
+  fresh.fd = fd;
+  fresh.phase = phase;
+  fresh.slot = freeSlots_.back();
+  fresh.generation = socket.generation + 1;
+  fresh.ready = socket.ready;
+  fresh.closing = socket.closing;
+  socket = std::move(fresh);
+  freeSlots_.pop_back();
+  openCount_++;
+  return socket;
+}
+
+// Edge-triggered, so a socket is registered once, and a pause or a resume costs no system call.
+bool Reactor::watch(Socket& socket, int operation, bool output) {
+  epoll_event event{EPOLLIN | EPOLLRDHUP | EPOLLPRI | EPOLLET | (output ? EPOLLOUT : 0u), {}};
+  event.data.u64 = tagOf(socket);
+  socket.watchesOutput = output;
+  return epoll_ctl(epoll_, operation, socket.fd, &event) == 0;
+}
+
+void Reactor::poll() {
+  epoll_event found[kPollBatch];
+  const int count = epoll_wait(epoll_, found, kPollBatch, 0);
+  for (int i = 0; i < count; i++) {
+    const uint64_t tag = found[i].data.u64;
+    const auto index = static_cast<int32_t>(tag);
+    if (tag & kListenerTag) {
+      if (auto entry = listeners_.find(index); entry != listeners_.end()) entry->second.ready = true;
+    } else if (Socket& socket = sockets_[index]; tagOf(socket) == tag && socket.phase != Phase::Closed) {
+      // The tag is checked because a fork keeps a closed descriptor in epoll until the child's exec.
+      notice(socket, found[i].events);
+    }
+  }
+}
+
+void Reactor::notice(Socket& socket, uint32_t flags) {
+  constexpr uint32_t kTrouble = EPOLLERR | EPOLLHUP;
+  if (socket.phase == Phase::Connecting) finishConnect(socket, flags);
+  if (socket.backlog && (flags & (EPOLLOUT | kTrouble))) drain(socket);
+  if (flags & EPOLLERR) socket.broken = true;
+  if (flags & EPOLLPRI) socket.urgent = true;
+  if (flags & (EPOLLRDHUP | EPOLLPRI | kTrouble)) socket.readToTheEnd = true;
+  if (flags & (EPOLLIN | EPOLLRDHUP | kTrouble)) {
+    socket.readable = true;
+    markReady(socket);
+  }
+}
+
+void Reactor::markReady(Socket& socket) {
+  if (socket.ready) return;
+  socket.ready = true;
+  later_.push_back(&socket);
+}
+
+bool Reactor::hasRoom() const {
+  return events_.size() < kEventBatch && slabUsed_ + kReadRoom <= shared_.slab.size;
+}
+
+size_t Reactor::step(size_t commandCount, bool newTurn) {
+  execute(commandCount);
+  freeSlots_.insert(freeSlots_.end(), toldSlots_.begin(), toldSlots_.end());
+  toldSlots_.clear();
+  slabUsed_ = 0;
+  if (newTurn) {
+    ready_.erase(ready_.begin(), ready_.begin() + nextReady_);
+    nextReady_ = 0;
+    ready_.insert(ready_.end(), later_.begin(), later_.end());
+    later_.clear();
+  }
+  while (nextReady_ < ready_.size() && hasRoom()) {
+    Socket& socket = *ready_[nextReady_++];
+    socket.ready = false;
+    read(socket);
+  }
+  for (auto& [id, listener] : listeners_) {
+    if (listener.ready && hasRoom()) acceptFrom(id, listener);
+  }
+  return publish();
+}
+
+// Events that point into the slab always fit, since nothing is read while many events wait.
+size_t Reactor::publish() {
+  const size_t count = std::min(events_.size(), shared_.events.size);
+  for (size_t i = 0; i < count; i++) {
+    shared_.events.data[i] = events_[i];
+    if (events_[i].kind == EventKind::Close) toldSlots_.push_back(events_[i].slot);
+  }
+  events_.erase(events_.begin(), events_.begin() + count);
+  return count;
+}
+
+}  // namespace ballast

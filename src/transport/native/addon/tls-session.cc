@@ -1,0 +1,171 @@
+#include "tls-session.h"
+
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+
+#include <algorithm>
+
+namespace ballast {
+
+namespace {
+
+// Node shares the thread's error queue, and an entry left there would make a wait for input look like a failure.
+void clearStaleErrors() {
+  if (ERR_peek_error() != 0) ERR_clear_error();
+}
+
+}  // namespace
+
+BIO_METHOD* TlsSession::wireMethod() {
+  BIO_METHOD* method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "wire");
+  BIO_meth_set_read(method, [](BIO* bio, char* into, int room) {
+    std::string_view& input = static_cast<TlsSession*>(BIO_get_data(bio))->wire_->input;
+    BIO_clear_retry_flags(bio);
+    if (input.empty()) {
+      BIO_set_retry_read(bio);
+      return -1;
+    }
+    const size_t count = input.copy(into, room);
+    input.remove_prefix(count);
+    return static_cast<int>(count);
+  });
+  BIO_meth_set_write(method, [](BIO* bio, const char* bytes, int size) {
+    auto& session = *static_cast<TlsSession*>(BIO_get_data(bio));
+    std::string& output = session.wire_->output;
+    if (!session.postponed_.empty()) {
+      output.append(session.postponed_);
+      std::string().swap(session.postponed_);
+    }
+    output.append(bytes, size);
+    return size;
+  });
+  BIO_meth_set_ctrl(method, [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
+  return method;
+}
+
+std::unique_ptr<TlsSession> TlsSession::create(std::shared_ptr<TlsContext> context) {
+  static BIO_METHOD* const method = wireMethod();
+  auto session = std::make_unique<TlsSession>();
+  session->ssl_.reset(SSL_new(context->get()));
+  session->context_ = std::move(context);
+  BIO* bio = session->ssl_ ? BIO_new(method) : nullptr;
+  if (!bio) {
+    ERR_clear_error();
+    return nullptr;
+  }
+  BIO_set_data(bio, session.get());
+  BIO_set_init(bio, 1);
+  SSL_set_bio(session->ssl_.get(), bio, bio);
+  return session;
+}
+
+std::unique_ptr<TlsSession> TlsSession::accept(std::shared_ptr<TlsContext> context) {
+  auto session = create(std::move(context));
+  if (session) SSL_set_accept_state(session->ssl_.get());
+  return session;
+}
+
+std::unique_ptr<TlsSession> TlsSession::connect(std::shared_ptr<TlsContext> context, std::string server,
+                                                const std::string& name, const std::string& protocol) {
+  auto session = create(std::move(context));
+  if (!session) return nullptr;
+  SSL* ssl = session->ssl_.get();
+  SSL_set_connect_state(ssl);
+  // An address is verified as one, and is never sent as a name (RFC 6066 §3).
+  const bool named = X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), name.c_str()) ||
+                     (SSL_set_tlsext_host_name(ssl, name.c_str()) && SSL_set1_host(ssl, name.c_str()));
+  if (!protocol.empty()) {
+    const std::string offer = static_cast<char>(protocol.size()) + protocol;
+    SSL_set_alpn_protos(ssl, reinterpret_cast<const unsigned char*>(offer.data()), offer.size());
+  }
+  session->server_ = std::move(server);
+  session->context_->resume(session->server_, ssl);
+  ERR_clear_error();
+  return named ? std::move(session) : nullptr;
+}
+
+int TlsSession::onNewSession(SSL* ssl, SSL_SESSION* session) {
+  auto& self = *static_cast<TlsSession*>(BIO_get_data(SSL_get_rbio(ssl)));
+  self.context_->remember(self.server_, session);
+  return 0;
+}
+
+void TlsSession::attach(Wire& wire) {
+  wire_ = &wire;
+}
+
+TlsStatus TlsSession::handshake() {
+  clearStaleErrors();
+  const int result = SSL_do_handshake(ssl_.get());
+  established_ = result == 1;
+  if (!established_) return statusOf(result);
+  clearStaleErrors();
+  return TlsStatus::Done;
+}
+
+TlsStatus TlsSession::read(char* into, size_t room, size_t& count) {
+  clearStaleErrors();
+  // Stopping with the input spares the call that would only allocate a buffer to find nothing.
+  while (!wire_->input.empty()) {
+    const int result = SSL_read(ssl_.get(), into + count, room - count);
+    if (result <= 0) return statusOf(result);
+    count += result;
+  }
+  return TlsStatus::NeedsInput;
+}
+
+bool TlsSession::write(std::string_view bytes) {
+  failure_ = "written before the handshake was complete";
+  if (!established_) return false;
+  if (SSL_write(ssl_.get(), bytes.data(), bytes.size()) > 0) return true;
+  failure_ = takeTlsError();
+  return false;
+}
+
+void TlsSession::shutDown() {
+  if (!established_ || (SSL_get_shutdown(ssl_.get()) & SSL_SENT_SHUTDOWN)) return;
+  SSL_shutdown(ssl_.get());
+  clearStaleErrors();
+}
+
+void TlsSession::postponeOutput() {
+  postponed_ = wire_->output;
+  wire_->output.clear();
+}
+
+TlsStatus TlsSession::statusOf(int result) {
+  const int error = SSL_get_error(ssl_.get(), result);
+  if (error == SSL_ERROR_WANT_READ) return TlsStatus::NeedsInput;
+  if (error == SSL_ERROR_ZERO_RETURN) return TlsStatus::Ended;
+  const bool unverified = ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_CERTIFICATE_VERIFY_FAILED;
+  failure_ = takeTlsError();
+  if (unverified) failure_ = X509_verify_cert_error_string(SSL_get_verify_result(ssl_.get()));
+  return TlsStatus::Failed;
+}
+
+// A client offers one protocol, whose index is 0.
+int TlsSession::protocolIndex() const {
+  const unsigned char* name = nullptr;
+  unsigned size = 0;
+  SSL_get0_alpn_selected(ssl_.get(), &name, &size);
+  if (size == 0) return -1;
+  const auto& protocols = context_->protocols();
+  const std::string_view chosen(reinterpret_cast<const char*>(name), size);
+  return std::find(protocols.begin(), protocols.end(), chosen) - protocols.begin();
+}
+
+TlsFacts TlsSession::facts() const {
+  SSL* ssl = ssl_.get();
+  const int id = SSL_get_negotiated_group(ssl);
+  const char* group = id != NID_undef ? SSL_group_to_name(ssl, id) : nullptr;
+  TlsFacts facts{SSL_get_version(ssl), SSL_get_cipher_name(ssl), group ? group : "", {}};
+  if (const X509* peer = SSL_get0_peer_certificate(ssl); peer && SSL_get_verify_result(ssl) == X509_V_OK) {
+    facts.peerCertificate.resize(std::max(0, i2d_X509(peer, nullptr)));
+    auto* der = reinterpret_cast<unsigned char*>(facts.peerCertificate.data());
+    i2d_X509(peer, &der);
+  }
+  clearStaleErrors();
+  return facts;
+}
+
+}  // namespace ballast
