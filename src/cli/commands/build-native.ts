@@ -1,0 +1,22 @@
+import { spawnSync } from 'node:child_process';
+import { accessSync, constants } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { CommandError } from '../command.ts';
+import { paint, print } from '../output.ts';
+
+const PACKAGE = fileURLToPath(new URL('../../..', import.meta.url));
+
+export function run(_: string[], { node = process.execPath }: { node?: string }): void {
+  try {
+    accessSync(PACKAGE, constants.W_OK);
+  } catch {
+    throw new CommandError(`the addon goes into ${PACKAGE}: run this as the user that installed Ballast`);
+  }
+  const { status, error } = spawnSync(node, [join(PACKAGE, 'scripts/build-native.mjs'), '--required'], {
+    stdio: 'inherit',
+  });
+  if (error !== undefined) throw new CommandError(`${node} cannot be run: ${error.message}`);
+  if (status !== 0) throw new CommandError("it needs Linux, a C++ compiler (g++ or clang++) and that Node's headers");
+  print(paint('Built', 'green'), ' the addon. A running instance takes it up at `ballast upgrade`.');
+}
