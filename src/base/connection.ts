@@ -81,11 +81,10 @@ export interface SocketFailure {
   readonly detail: string;
 }
 
-/** Made by a transport, and usable only with it. Connections keep it alive after `release`. */
+/** Made by a transport, and usable only with it. It is freed once nothing refers to it. */
 export interface TlsContext {
   /** Replaces the session ticket keys, 48 bytes each. The first encrypts. */
   setTicketKeys(keys: readonly Uint8Array[]): void;
-  release(): void;
 }
 
 export interface TlsInfo {

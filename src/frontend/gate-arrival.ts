@@ -98,7 +98,6 @@ export class Arrival extends Timed implements ConnectionHandler, Applicant {
       this.stage = Stage.Handshake;
       this.connection.acceptTls(context, this.kept, 0, this.kept.length);
       this.kept = NO_BYTES;
-      if (this.acme) context.release();
     } catch (error) {
       this.refuse(null, '', null);
       this.gate.onBug(error);

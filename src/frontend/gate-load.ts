@@ -53,11 +53,16 @@ export class Load {
 /** Descriptors that are not for traffic: logs, pipes, listeners, each thread's loop, refusals on their way out. */
 const RESERVED_DESCRIPTORS = 32;
 const RESERVED_FOR_EACH_THREAD = 48;
+/** What a thread of the native transport may hold for splicing. */
+const MOST_PIPES = 64;
+const DESCRIPTORS_FOR_EACH_PIPE = 512;
 const FEWEST_CLIENTS = 16;
 
 /** How many clients this process's descriptors can serve, each with a server's connection beside it. */
 export function clientsByDescriptorLimit(threads: number): number {
-  const usable = descriptorLimit() - RESERVED_DESCRIPTORS - threads * RESERVED_FOR_EACH_THREAD;
+  const limit = descriptorLimit();
+  const pipes = 2 * Math.min(MOST_PIPES, Math.ceil(limit / DESCRIPTORS_FOR_EACH_PIPE));
+  const usable = limit - RESERVED_DESCRIPTORS - threads * (RESERVED_FOR_EACH_THREAD + pipes);
   return Math.max(FEWEST_CLIENTS, Math.floor(usable / 2));
 }
 

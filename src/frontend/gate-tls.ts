@@ -66,14 +66,9 @@ export class ListenerTls {
       clientAuth: { ca, required: mode === 'required' },
     }));
     this.fallback = this.index(certificates);
-    try {
-      for (const [name, choice] of this.byName) this.contextOf(choice, this.policyFor(name), previous);
-      for (const policy of [this.policyFor(''), ...this.policies]) {
-        if (this.fallback !== null) this.contextOf(this.fallback, policy, previous);
-      }
-    } catch (error) {
-      this.release(previous);
-      throw error;
+    for (const [name, choice] of this.byName) this.contextOf(choice, this.policyFor(name), previous);
+    for (const policy of [this.policyFor(''), ...this.policies]) {
+      if (this.fallback !== null) this.contextOf(this.fallback, policy, previous);
     }
   }
 
@@ -90,7 +85,7 @@ export class ListenerTls {
     return choice === null ? null : this.contextOf(choice, policy, null);
   }
 
-  /** A context that answers one TLS-ALPN-01 challenge (RFC 8737). The caller releases it. */
+  /** A context that answers one TLS-ALPN-01 challenge (RFC 8737). */
   challengeContext(pair: KeyPair): TlsContext {
     const settings = { minVersion: '1.2', maxVersion: '1.3', ciphers: '', groups: '', alpn: ['acme-tls/1'] };
     return this.transport.createServerContext({ ...settings, keyPairs: [pair], clientAuth: null });
@@ -103,13 +98,6 @@ export class ListenerTls {
       const keys = derived.get(policy) ?? this.ticketKeysFor(policy);
       derived.set(policy, keys);
       context.setTicketKeys(keys);
-    }
-  }
-
-  /** Lets go of the contexts that `survivor` does not share. */
-  release(survivor: ListenerTls | null): void {
-    for (const [digest, { context }] of this.made) {
-      if (survivor?.made.get(digest)?.context !== context) context.release();
     }
   }
 

@@ -78,17 +78,16 @@ export class Gate implements AcceptHandler, Gatekeeper {
     blocks: Blocks,
     routes: readonly RouteConfig[],
   ): { commit(): void; abandon(): void } {
-    const current = () => this.rules?.tls ?? null;
-    const tls = config.tls && new ListenerTls(this.transport, config, config.tls, certificates, current());
+    const tls =
+      config.tls && new ListenerTls(this.transport, config, config.tls, certificates, this.rules?.tls ?? null);
     const rules = new GateRules(config, tls, routes);
     return {
       commit: () => {
-        current()?.release(tls);
         tls?.setTicketKeys(this.masterKeys);
         this.rules = rules;
         this.adoptBlocks(config, blocks);
       },
-      abandon: () => tls?.release(current()),
+      abandon() {},
     };
   }
 
@@ -108,10 +107,9 @@ export class Gate implements AcceptHandler, Gatekeeper {
     to.spread.add(address, acceptor);
   }
 
-  /** Closes the sockets and lets go of the certificates. Open connections go on. */
+  /** Closes the sockets. Open connections go on. */
   close(): void {
     for (const address of this.spread?.addresses() ?? []) this.unlisten(address);
-    this.rules?.tls?.release(null);
   }
 
   setTicketKeys(keys: Uint8Array[]): void {

@@ -49,7 +49,7 @@ export class Upstream {
         if (redial) this.redial(dialling, tls);
         this.setMembership(membership, blocks);
       },
-      abandon: () => tls?.release(),
+      abandon() {},
     };
   }
 
@@ -77,7 +77,6 @@ export class Upstream {
   close(): void {
     this.balancer.close();
     for (const target of this.targets.values()) this.remove(target);
-    this.tls?.release();
   }
 
   private review(): void {
@@ -97,7 +96,6 @@ export class Upstream {
   }
 
   private redial(dialling: string, tls: TlsContext | null): void {
-    this.tls?.release();
     this.tls = tls;
     this.dialling = dialling;
     for (const target of this.targets.values()) {

@@ -22,8 +22,6 @@ export class NativeContext implements TlsContext {
   setTicketKeys(keys: readonly Uint8Array[]): void {
     this.addon.setTicketKeys(this.handle, Buffer.concat(keys));
   }
-
-  release(): void {}
 }
 
 export function serverSettings(settings: ServerTlsSettings): ContextSettings {

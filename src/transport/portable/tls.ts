@@ -47,6 +47,7 @@ export class PortableServerContext implements TlsContext {
       // An empty list spares the context Node's roots, which no server needs.
       ca: settings.clientAuth?.ca ?? [],
       honorCipherOrder: true,
+      dhparam: 'auto',
       sessionIdContext: 'ballast',
     });
     this.setTicketKeys([randomBytes(48)]);
@@ -59,8 +60,6 @@ export class PortableServerContext implements TlsContext {
       .map((key) => Buffer.from(key))
       .map((key) => ({ name: key.subarray(0, 16), hmac: key.subarray(16, 32), aes: key.subarray(32, 48) }));
   }
-
-  release(): void {}
 
   wrap(socket: Socket): TLSSocket {
     return new tls.TLSSocket(socket, {
@@ -84,7 +83,8 @@ export class PortableServerContext implements TlsContext {
     if (seal) return [Ticket.Good, newest.hmac, newest.aes, newest.name, randomBytes(16)];
     const key = this.keys.find((candidate) => candidate.name.equals(name));
     if (key === undefined) return [Ticket.Unknown, newest.hmac, newest.aes];
-    return [key === newest ? Ticket.Good : Ticket.Renew, key.hmac, key.aes];
+    // A TLS 1.3 client uses a ticket once, and needs another for its next connection.
+    return [Ticket.Renew, key.hmac, key.aes];
   }
 }
 
@@ -104,8 +104,6 @@ export class PortableClientContext implements TlsContext {
   }
 
   setTicketKeys(): void {}
-
-  release(): void {}
 
   wrap(socket: Socket, address: string, serverName: string, alpn: string): TLSSocket {
     const key = `${address} ${serverName}`;
