@@ -21,7 +21,7 @@ services:
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./prometheus.yaml:/etc/prometheus/prometheus.yml:ro
-      - ../prometheus/alerts.yaml:/etc/prometheus/alerts.yaml:ro
+      - ../prometheus/alerts.yml:/etc/prometheus/alerts.yml:ro
 
   grafana:
     image: grafana/grafana

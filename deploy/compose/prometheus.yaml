@@ -1,6 +1,6 @@
 global:
   scrape_interval: 5s
-rule_files: [alerts.yaml]
+rule_files: [alerts.yml]
 scrape_configs:
   - job_name: ballast
     static_configs:

@@ -62,7 +62,8 @@ export async function start({ config, watch = false, output = 'inherit' }: Start
     metrics,
     exited,
     async reload(next) {
-      if (next !== undefined && typeof config === 'string') throw new Error(`edit ${file}, and reload with no argument`);
+      if (next !== undefined && typeof config === 'string')
+        throw new Error(`edit ${file}, and reload with no argument`);
       if (next !== undefined) write(next);
       try {
         const report = await callAdmin<ReloadReport>({ socket }, { method: 'POST', path: '/v1/reload' });

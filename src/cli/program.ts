@@ -2,7 +2,7 @@ import { Command, CommanderError } from 'commander';
 import { codeOf, messageOf } from '../base/errors.ts';
 import { printableLines } from '../base/printable.ts';
 import { VERSION } from '../base/version.ts';
-import { type CommandEntry, CommandError, type CommonOptions, Exit } from './command.ts';
+import { type CommandEntry, CommandError, type CommonOptions, Exit, optionsOf } from './command.ts';
 import { printJson } from './output.ts';
 import { commands } from './table.ts';
 
@@ -33,17 +33,10 @@ export async function main(argv: string[]): Promise<number> {
 
 function register(parent: Command, entry: CommandEntry, done: (status: number) => void): void {
   const command = parent.command(entry.usage).description(entry.summary);
-  if (entry.needs) {
-    command.option('-c, --config <file>', 'The config file (default: $BALLAST_CONFIG, ./ballast.yaml, /etc/ballast)');
-  }
-  if (entry.needs === 'instance') {
-    command.option('--socket <path>', "The admin socket (default: $BALLAST_SOCKET, or the config's)");
-  }
-  for (const [flags, help, repeated] of entry.options ?? []) {
+  for (const [flags, help, repeated] of optionsOf(entry)) {
     if (repeated) command.option(flags, help, (value, earlier: string[] = []) => [...earlier, value]);
     else command.option(flags, help);
   }
-  if (entry.reports) command.option('--json', 'Print JSON');
   for (const subcommand of entry.subcommands ?? []) register(command, subcommand, done);
   command.action(async () => done(await execute(entry, command.args, command.optsWithGlobals())));
 }

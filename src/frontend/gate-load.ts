@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { descriptorLimit } from '../base/limits.ts';
 import { type Block, CACHE_LINE, int32View, type ThreadPlace } from '../state/blocks.ts';
 
 export const enum Gauge {
@@ -64,14 +64,4 @@ export function clientsByDescriptorLimit(threads: number): number {
   const pipes = 2 * Math.min(MOST_PIPES, Math.ceil(limit / DESCRIPTORS_FOR_EACH_PIPE));
   const usable = limit - RESERVED_DESCRIPTORS - threads * (RESERVED_FOR_EACH_THREAD + pipes);
   return Math.max(FEWEST_CLIENTS, Math.floor(usable / 2));
-}
-
-function descriptorLimit(): number {
-  try {
-    return Number(/^Max open files +(\d+)/m.exec(readFileSync('/proc/self/limits', 'latin1'))?.[1] ?? Infinity);
-  } catch {
-    // There is no /proc outside Linux. The report knows too, but takes tens of milliseconds.
-    const report = process.report.getReport() as { userLimits?: { open_files?: { soft: number | string } } };
-    return Number(report.userLimits?.open_files?.soft) || Infinity;
-  }
 }

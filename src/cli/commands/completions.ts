@@ -31,7 +31,10 @@ function placesOf(entries: CommandEntry[], before: string): Place[] {
   return entries.flatMap((entry) => {
     const words = `${before}${nameOf(entry)}`;
     const subcommands = entry.subcommands ?? [];
-    const flags: Place['flags'] = optionsOf(entry).map(([spelling, help]) => [/--[\w-]+/.exec(spelling)?.[0] ?? '', help]);
+    const flags: Place['flags'] = optionsOf(entry).map(([spelling, help]) => [
+      /--[\w-]+/.exec(spelling)?.[0] ?? '',
+      help,
+    ]);
     return [...placesOf(subcommands, `${words} `), { words, commands: listed(subcommands), flags }];
   });
 }

@@ -20,7 +20,9 @@ const ADVISED_BACKLOG = 4096;
 const ADVISED_PORTS = 28_000;
 
 export function run(_: string[], options: CommonOptions): void {
-  const checks = [node(), transport(), cores(), descriptors(), backlog(), portRange()].filter((check) => check !== null);
+  const checks = [node(), transport(), cores(), descriptors(), backlog(), portRange()].filter(
+    (check) => check !== null,
+  );
   if (options.json) {
     printJson({ ok: checks.every((check) => check.ok), checks });
     return;
