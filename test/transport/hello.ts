@@ -1,0 +1,9 @@
+/** Cuts a TLS record into records of `size` bytes. */
+export function fragment(record, size) {
+  const records = [];
+  for (let at = 5; at < record.length; at += size) {
+    const piece = record.subarray(at, at + size);
+    records.push(record.subarray(0, 3), Buffer.from([piece.length >> 8, piece.length & 255]), piece);
+  }
+  return Buffer.concat(records);
+}
