@@ -99,12 +99,13 @@ export class Metrics {
     return expose({ rows: this.totals(facts), facts, processes, lastReloadSucceeded });
   }
 
+  /** Leaves out the living processes: they go on to report to the next primary. */
   save(): SavedMetrics {
     const slots = Object.fromEntries(KINDS.map((kind) => [kind, layouts[kind].slots]));
-    return { format: SAVE_FORMAT, primary: this.id, slots, rows: clearGauges(this.sum()) };
+    return { format: SAVE_FORMAT, primary: this.id, slots, rows: clearGauges(this.sum([])) };
   }
 
-  /** Takes over the totals of the primary before. A later save of the same one, as its workers finish, replaces them. */
+  /** Takes over the totals of the primary before. A later save of the same one replaces them. */
   restore(saved: SavedMetrics): void {
     if (saved.format !== SAVE_FORMAT || ![saved.primary, ''].includes(this.inherited.primary)) return;
     const rows = emptyRows();
@@ -121,9 +122,9 @@ export class Metrics {
     addRow(this.own, kind, keyOf(...labels), [1]);
   }
 
-  private sum(): Rows {
+  private sum(processes = this.processes): Rows {
     const rows = addRows(addRows(emptyRows(), this.own), this.inherited.rows);
-    for (const snapshot of this.live.values()) addRows(rows, snapshot.rows);
+    for (const snapshot of processes) addRows(rows, snapshot.rows);
     addRow(rows, 'dropped', keyOf('events'), [droppedLogLines()]);
     return rows;
   }
