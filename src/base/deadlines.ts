@@ -22,6 +22,11 @@ export function currentTick(): number {
   return tick;
 }
 
+/** For other work that runs outside any socket's event. */
+export function reportDeferredBug(error: unknown): void {
+  reportBug(error);
+}
+
 /**
  * Something with one deadline. Moving the deadline later is a single store: the object stays in its slot,
  * and is moved only when that slot comes round.

@@ -49,6 +49,10 @@ export class BlockAllocator {
     return this.blocks.get(key);
   }
 
+  keys(): Iterable<string> {
+    return this.blocks.keys();
+  }
+
   forget(unwanted: (key: string) => boolean): void {
     for (const key of this.blocks.keys()) {
       if (unwanted(key)) this.blocks.delete(key);

@@ -1,0 +1,66 @@
+import { Timed } from '../base/deadlines.ts';
+import type { Cause } from '../message/causes.ts';
+import { NO_TICKET } from '../state/pool-cells.ts';
+import type { Server } from './server.ts';
+
+/** Hears how a wait ended. Neither method is called during `acquire`, `release` or `cancel`. */
+export interface ClaimOwner {
+  onServer(server: Server): void;
+  onRefused(cause: Cause): void;
+}
+
+export interface WaitingRoom {
+  expire(claim: Claim): void;
+}
+
+/** One request's dealings with a balancer, over all its attempts. Made once and reused. */
+export class Claim extends Timed {
+  readonly owner: ClaimOwner;
+  /** For `balance: hash`. */
+  hash = 0;
+  /** The request's sticky cookie, or ''. */
+  stickyToken = '';
+  /** The servers that it was given. They are avoided while any other can serve. */
+  readonly tried: Server[] = [];
+
+  /** The first server that failed in a way which the request itself may have caused. */
+  suspect: Server | null = null;
+  /** A second server failed in such a way, so the request is taken to be at fault. */
+  poisonous = false;
+
+  room: WaitingRoom | null = null;
+  ticket = NO_TICKET;
+  ahead: Claim | null = null;
+  behind: Claim | null = null;
+
+  constructor(owner: ClaimOwner) {
+    super();
+    this.owner = owner;
+  }
+
+  reset(): void {
+    this.hash = 0;
+    this.stickyToken = '';
+    this.suspect = null;
+    this.poisonous = false;
+    // Setting the length to 0 would free the array's storage, and the next request would allocate it again.
+    while (this.tried.length > 0) this.tried.pop();
+  }
+
+  beginWait(room: WaitingRoom, ticket: number, timeout: number): void {
+    this.room = room;
+    this.ticket = ticket;
+    this.setDeadline(timeout);
+  }
+
+  endWait(): void {
+    this.room = null;
+    this.ahead = null;
+    this.behind = null;
+    this.dropDeadline();
+  }
+
+  protected onDeadline(): void {
+    this.room?.expire(this);
+  }
+}

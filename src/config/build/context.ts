@@ -1,0 +1,100 @@
+import { readFileSync, statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import type { Address } from '../../base/address.ts';
+import { describeFileError } from '../../base/text-file.ts';
+import { suggest } from '../nearest.ts';
+import { MAX_SOCKET_PATH } from '../paths.ts';
+import type { ConfigPath, Position } from '../problems.ts';
+import { isMap } from '../schema/parts.ts';
+import type { Fault, Validated } from '../validate.ts';
+
+/** Looking for the nearest of thousands of names is slow, and pointless beyond a screenful of errors. */
+const MAX_SUGGESTIONS = 50;
+
+/** What the builders share while they turn a valid file into a Config: its folder, its names, and its faults. */
+export class Context {
+  readonly errors: Fault[] = [];
+  readonly warnings: Fault[] = [];
+  /** The paths that have a schema fault at or below them. */
+  private readonly faulty = new Set<string>();
+  private readonly files = new Map<string, Buffer>();
+
+  constructor(
+    private readonly validated: Validated,
+    private readonly baseDir: string,
+    readonly file: string | null,
+    readonly locate: (path: ConfigPath) => Position,
+  ) {
+    for (const { path } of validated.faults) {
+      for (let length = 0; length <= path.length; length++) this.faulty.add(path.slice(0, length).join('\0'));
+    }
+  }
+
+  /** Whether the schema took all that was written at `path`. If not, a part of it is missing here. */
+  isWhole(path: ConfigPath): boolean {
+    return this.faulty.size === 0 || !this.faulty.has(this.validated.pathAsWritten(path).join('\0'));
+  }
+
+  /** Whether the file has this very key. */
+  isWritten(path: ConfigPath): boolean {
+    return this.validated.pathAsWritten(path).length === path.length;
+  }
+
+  /** Says nothing where the schema already has, since the error may only follow from that one. */
+  error(path: ConfigPath, message: string): void {
+    if (this.isWhole(path)) this.errors.push({ path: this.validated.pathAsWritten(path), message });
+  }
+
+  warn(path: ConfigPath, message: string): void {
+    this.warnings.push({ path: this.validated.pathAsWritten(path), message });
+  }
+
+  /** Runs `work`, and reports what it throws as an error at `path`. */
+  attempt<T>(path: ConfigPath, work: () => T): T | null {
+    try {
+      return work();
+    } catch (error) {
+      this.error(path, (error as Error).message);
+      return null;
+    }
+  }
+
+  expectDeclared(kind: 'pool' | 'listener', name: string, path: ConfigPath): void {
+    const declared = this.validated.written[`${kind}s`] ?? {};
+    if (!isMap(declared) || Object.hasOwn(declared, name)) return;
+    const hint = this.errors.length < MAX_SUGGESTIONS ? suggest(name, Object.keys(declared)) : '';
+    this.error(path, `there is no ${kind} "${name}"${hint}`);
+  }
+
+  resolve(file: string): string;
+  resolve(file: string | null): string | null;
+  resolve(file: string | null): string | null {
+    return file === null ? null : resolve(this.baseDir, file);
+  }
+
+  socketPath(file: string, path: ConfigPath): string {
+    const absolute = this.resolve(file);
+    if (Buffer.byteLength(absolute) > MAX_SOCKET_PATH) {
+      this.error(path, `a Unix socket's path has at most ${MAX_SOCKET_PATH} bytes, and ${absolute} is longer`);
+    }
+    return absolute;
+  }
+
+  address(address: Address, path: ConfigPath): Address {
+    return 'path' in address ? { path: this.socketPath(address.path, path) } : address;
+  }
+
+  /** A file's bytes, read once however many routes name it; null after an error. */
+  read(file: string, path: ConfigPath, maxMiB: number): Buffer | null {
+    const absolute = this.resolve(file);
+    try {
+      if (statSync(absolute).size > maxMiB * 2 ** 20) throw new Error(`it is larger than ${maxMiB} MiB`);
+      const bytes = this.files.get(absolute) ?? readFileSync(absolute);
+      this.files.set(absolute, bytes);
+      return bytes;
+    } catch (error) {
+      this.error(path, describeFileError(absolute, error));
+      return null;
+    }
+  }
+}

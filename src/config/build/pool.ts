@@ -1,0 +1,114 @@
+import { formatAddress } from '../../base/address.ts';
+import type { DiscoveryConfig, HealthConfig, PoolConfig, PoolTlsConfig, ServerConfig, StickyConfig } from '../model.ts';
+import type { ConfigPath } from '../problems.ts';
+import type { PoolEntry } from '../schema/pool.ts';
+import type { Context } from './context.ts';
+import { buildCertificateSource, buildTlsOptions, readAuthorities } from './tls.ts';
+
+type Part<K extends keyof PoolEntry> = NonNullable<PoolEntry[K]>;
+
+export function buildPool(name: string, entry: PoolEntry, context: Context): PoolConfig {
+  const path = ['pools', name];
+  checkPool(entry, path, context);
+  return {
+    name,
+    ...entry,
+    servers: buildServers(entry, path, context),
+    discovery: entry.discovery && buildDiscovery(entry.discovery, [...path, 'discovery'], context),
+    health: entry.health && buildHealth(entry.health, entry, [...path, 'health'], context),
+    sticky: entry.sticky && buildSticky(entry.sticky, name, [...path, 'sticky'], context),
+    tls: entry.tls && buildTls(entry.tls, [...path, 'tls'], context),
+  };
+}
+
+function checkPool(entry: PoolEntry, path: ConfigPath, context: Context): void {
+  if (entry.servers.length === 0 && entry.discovery === null) {
+    if (context.isWritten([...path, 'servers'])) context.warn(path, 'has no servers: its requests get a 503');
+    else context.error(path, '"servers" or "discovery" is missing');
+  }
+  if (entry.balance !== 'hash' && context.isWritten([...path, 'hash']) && context.isWhole([...path, 'balance'])) {
+    context.error([...path, 'hash'], 'has no effect without "balance: hash"');
+  }
+  if (entry.proxy_protocol !== null && entry.protocol === 'http2') {
+    context.error(
+      [...path, 'proxy_protocol'],
+      'a PROXY header names one client, but an HTTP/2 connection carries many',
+    );
+  }
+  if (entry.ejection !== null && entry.ejection.duration > entry.ejection.max_duration) {
+    const longest = [...path, 'ejection', 'max_duration'];
+    if (context.isWritten(longest)) context.error(longest, 'is shorter than "duration"');
+    entry.ejection.max_duration = entry.ejection.duration;
+  }
+}
+
+function buildServers(pool: PoolEntry, poolPath: ConfigPath, context: Context): ServerConfig[] {
+  const names = new Set<string>();
+  const addresses = new Set<string>();
+  return pool.servers.map((entry, index) => {
+    const path = [...poolPath, 'servers', index];
+    const address = context.address(entry.address.address, path);
+    const written = formatAddress(address);
+    const name = entry.name ?? written;
+    if (addresses.has(written)) context.error(path, `${written} is in this pool twice; give it a weight instead`);
+    else if (names.has(name)) context.error([...path, 'name'], `this pool has two servers named "${name}"`);
+    addresses.add(written);
+    names.add(name);
+    const { scheme } = entry.address;
+    if (scheme === (pool.tls ? 'http' : 'https') && context.isWhole([...poolPath, 'tls'])) {
+      context.error(path, pool.tls ? 'says http://, but the pool has "tls"' : 'https:// needs "tls: true" on the pool');
+    }
+    return {
+      name,
+      address,
+      weight: entry.weight,
+      backup: entry.backup,
+      max_requests: entry.max_requests ?? pool.max_requests,
+    };
+  });
+}
+
+function buildDiscovery(entry: Part<'discovery'>, path: ConfigPath, context: Context): DiscoveryConfig {
+  const { kind, name, ...cluster } = entry;
+  for (const [key, value] of Object.entries(kind === 'srv' ? cluster : { name })) {
+    if (value !== null) context.error([...path, key], `is no key of "kind: ${kind}"`);
+  }
+  const needed = kind === 'srv' ? 'name' : 'service';
+  if (entry[needed] === null) context.error(path, `"${needed}" is missing`);
+  if (kind === 'srv') return { kind, name: name ?? '' };
+  const files = { token_file: context.resolve(cluster.token_file), ca_file: context.resolve(cluster.ca_file) };
+  return { kind, ...cluster, service: cluster.service ?? '', ...files };
+}
+
+const HTTP_PROBE_KEYS = ['method', 'expect_status', 'expect_body'];
+
+function buildHealth(entry: Part<'health'>, pool: PoolEntry, path: ConfigPath, context: Context): HealthConfig {
+  if (entry.path !== null && entry.grpc !== null) context.error(path, 'give "path" or "grpc", not both');
+  if (entry.path === null && context.isWhole(path)) {
+    for (const key of HTTP_PROBE_KEYS.filter((each) => context.isWritten([...path, each]))) {
+      context.error([...path, key], 'has no effect without "path"');
+    }
+  }
+  if (entry.expect_status.length === 0) context.error([...path, 'expect_status'], 'is empty, so no probe could pass');
+  if (entry.method === 'HEAD' && entry.expect_body)
+    context.error([...path, 'expect_body'], 'a HEAD probe gets no body');
+  return { ...entry, tls: entry.tls ?? pool.tls !== null };
+}
+
+function buildSticky(entry: Part<'sticky'>, pool: string, path: ConfigPath, context: Context): StickyConfig {
+  if (entry.same_site === 'none' && entry.secure === false) {
+    context.error([...path, 'secure'], 'browsers drop a cookie with "same_site: none" unless it is secure');
+  }
+  if (entry.secret === '') context.warn(path, `without a "secret", a client can confirm a guess at a server's address`);
+  return { ...entry, cookie: entry.cookie ?? `ballast_${pool.replace(/[^\w.-]/g, '_')}` };
+}
+
+function buildTls(entry: Part<'tls'>, path: ConfigPath, context: Context): PoolTlsConfig {
+  return {
+    ...buildTlsOptions(entry, path, context),
+    verify: entry.verify,
+    ca: entry.ca && readAuthorities(entry.ca, [...path, 'ca'], context),
+    sni: entry.sni,
+    certificate: (entry.cert ?? entry.key ?? entry.pfx) === null ? null : buildCertificateSource(entry, path, context),
+  };
+}

@@ -1,0 +1,124 @@
+/** What a route does to a request, checked so that a rule which cannot work is refused at load. */
+import { checkRegex, countGroups } from '../../base/regex.ts';
+import { checkTemplate, type Groups } from '../../base/template.ts';
+import { decodeText } from '../../base/text-file.ts';
+import type { HeaderRules, MatchConfig, RouteConfig } from '../model.ts';
+import type { ConfigPath } from '../problems.ts';
+import type { RouteEntry } from '../schema/route.ts';
+import { buildContent, buildErrorPages } from './content.ts';
+import type { Context } from './context.ts';
+
+type Rules = Omit<RouteConfig, 'label' | 'name' | 'line' | 'match' | 'pools'>;
+
+const FRAMING_FIELD =
+  /^(content-length|transfer-encoding|connection|keep-alive|proxy-connection|te|upgrade|http2-settings)$/i;
+const PASSWORD_HASH = /^(\$2[aby]\$\d\d\$[./\w]{53}|\$(apr1|1)\$[^$]{0,8}\$[./\w]{22}|\{SHA\}[\w+/]{27}=)$/;
+const HTPASSWD_MIB = 16;
+
+export function buildRules(entry: RouteEntry, match: MatchConfig, path: ConfigPath, context: Context): Rules {
+  const { redirect, respond, forward_auth, mirror } = entry;
+  const groups = { path: countGroups(match.path_regex), host: countGroups(match.host_regex) };
+  if (redirect !== null) report(checkTemplate(redirect.to, 'redirect', groups), [...path, 'redirect', 'to'], context);
+  if (mirror !== null) context.expectDeclared('pool', mirror.pool, [...path, 'mirror', 'pool']);
+  for (const name of forward_auth?.copy_headers ?? [])
+    checkFieldName(name, [...path, 'forward_auth', 'copy_headers'], context);
+  if (redirect !== null || respond !== null) {
+    for (const key of ['rewrite', 'request_headers', 'mirror'] as const) {
+      if (entry[key] !== null)
+        context.error([...path, key], 'has no effect, since this route sends nothing to a server');
+    }
+  }
+  return {
+    allow: entry.allow,
+    deny: entry.deny,
+    rate_limit: entry.rate_limit.map(({ rate, burst, by, keys }) => ({
+      ...rate,
+      burst: burst ?? rate.requests,
+      by,
+      keys,
+    })),
+    basic_auth: entry.basic_auth && buildBasicAuth(entry.basic_auth, [...path, 'basic_auth'], context),
+    forward_auth,
+    redirect,
+    respond: respond && { status: respond.status, ...buildContent(respond, [...path, 'respond'], context) },
+    rewrite: entry.rewrite && buildRewrite(entry.rewrite, groups, [...path, 'rewrite'], context),
+    request_headers: buildHeaderRules(entry.request_headers, groups, [...path, 'request_headers'], context),
+    response_headers: buildHeaderRules(entry.response_headers, groups, [...path, 'response_headers'], context),
+    error_pages: buildErrorPages(entry.error_pages ?? {}, [...path, 'error_pages'], context),
+    timeouts: entry.timeouts ?? { response: null, progress: null, tunnel: null },
+    limits: entry.limits ?? { body_size: null },
+    mirror,
+    compress: entry.compress,
+  };
+}
+
+function report(problem: string | null, path: ConfigPath, context: Context): void {
+  if (problem !== null) context.error(path, problem);
+}
+
+function checkFieldName(name: string, path: ConfigPath, context: Context): void {
+  if (FRAMING_FIELD.test(name)) context.error(path, `Ballast writes ${name} for each hop, so no rule may touch it`);
+}
+
+function buildHeaderRules(
+  entry: RouteEntry['request_headers'],
+  groups: Groups,
+  path: ConfigPath,
+  context: Context,
+): HeaderRules | null {
+  if (entry === null) return null;
+  const set = Object.entries(entry.set);
+  const add = Object.entries(entry.add).flatMap(([name, values]) =>
+    values.map((value): [string, string] => [name, value]),
+  );
+  for (const [index, name] of entry.remove.entries()) checkFieldName(name, [...path, 'remove', index], context);
+  for (const [key, fields] of Object.entries({ set, add })) {
+    for (const [name, value] of fields) {
+      checkFieldName(name, [...path, key, name], context);
+      report(checkTemplate(value, 'header', groups), [...path, key, name], context);
+      if (key === 'add' && name.toLowerCase() === 'host')
+        context.error([...path, key, name], 'there is one Host: use "set"');
+    }
+  }
+  return { remove: entry.remove, set, add };
+}
+
+function buildRewrite(
+  { strip_prefix, regex, to, add_prefix }: NonNullable<RouteEntry['rewrite']>,
+  groups: Groups,
+  path: ConfigPath,
+  context: Context,
+): RouteConfig['rewrite'] {
+  const problem = regex === null ? null : checkRegex(regex);
+  report(problem, [...path, 'regex'], context);
+  if (regex !== null && to === null) context.error(path, '"regex" needs "to"');
+  if (to !== null && problem === null) {
+    const own = regex === null ? groups : { ...groups, path: countGroups([regex]) };
+    report(checkTemplate(to, 'rewrite', own), [...path, 'to'], context);
+  }
+  return { strip_prefix, regex, to: to ?? '', add_prefix: add_prefix ?? '' };
+}
+
+function buildBasicAuth(
+  { file, users, realm }: NonNullable<RouteEntry['basic_auth']>,
+  path: ConfigPath,
+  context: Context,
+): RouteConfig['basic_auth'] {
+  const all = new Map<string, string>();
+  const add = (name: string, hash: string, at: ConfigPath, where: string) => {
+    if (!PASSWORD_HASH.test(hash))
+      context.error(at, `${where}expected a name and a hash, as \`htpasswd -B\` writes them`);
+    else if (all.has(name)) context.error(at, `${where}"${name}" has a second password`);
+    else all.set(name, hash);
+  };
+  const errorsBefore = context.errors.length;
+  const bytes = file === null ? null : context.read(file, [...path, 'file'], HTPASSWD_MIB);
+  for (const [index, line] of (bytes === null ? '' : decodeText(bytes)).split('\n').entries()) {
+    const [name, hash = ''] = line.split(':').map((part) => part.trim());
+    if (line.trim() !== '' && !name.startsWith('#')) add(name, hash, [...path, 'file'], `${file}:${index + 1}: `);
+  }
+  for (const [name, hash] of Object.entries(users)) add(name, hash, [...path, 'users', name], '');
+  if (all.size === 0 && context.errors.length === errorsBefore)
+    context.error(path, 'has no user, so nobody could pass');
+  return { realm, users: Object.fromEntries(all) };
+}

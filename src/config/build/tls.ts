@@ -1,0 +1,76 @@
+import { createSecureContext, getCiphers, type SecureContextOptions } from 'node:tls';
+import type { CertificateSource, TlsOptions, TlsVersion } from '../model.ts';
+import { suggest } from '../nearest.ts';
+import { certificatesIn } from '../pem.ts';
+import type { ConfigPath } from '../problems.ts';
+import type { Context } from './context.ts';
+
+interface TlsEntry {
+  min_version: TlsVersion;
+  max_version: TlsVersion;
+  ciphers: string[];
+  groups: string[];
+}
+
+type CertificateFiles = Record<'cert' | 'key' | 'pfx' | 'passphrase', string | null>;
+
+export function buildTlsOptions(entry: TlsEntry, path: ConfigPath, context: Context): TlsOptions {
+  const { min_version, max_version } = entry;
+  if (min_version > max_version) {
+    context.error([...path, 'max_version'], `${max_version} is older than min_version, which is ${min_version}`);
+  } else if (min_version < '1.2') {
+    context.warn(
+      [...path, 'min_version'],
+      `TLS ${min_version} is broken (RFC 8996): allow it only for peers that have nothing newer`,
+    );
+  }
+  const [ciphers, groups] = [entry.ciphers, entry.groups].map((list) =>
+    list.flatMap((each) => each.split(/[:,\s]+/)).filter(Boolean),
+  );
+  checkCiphers(ciphers, [...path, 'ciphers'], context);
+  for (const group of groups.filter((each) => !accepts({ ecdhCurve: each }))) {
+    context.error([...path, 'groups'], `OpenSSL ${process.versions.openssl} knows no group "${group}"`);
+  }
+  return { min_version, max_version, ciphers: ciphers.join(':'), groups: [...new Set(groups)].join(':') };
+}
+
+/** OpenSSL skips a name that it does not know, which would hide a slip; it refuses only a list that leaves nothing. */
+function checkCiphers(ciphers: string[], path: ConfigPath, context: Context): void {
+  if (ciphers.length === 0) return;
+  const unknown = ciphers.filter((name) => /^\w/.test(name) && !accepts({ ciphers: name }));
+  const known = getCiphers().map((name) => name.toUpperCase());
+  const messages = unknown.map((name) => `OpenSSL knows no cipher "${name}"${suggest(name, known)}`);
+  if (accepts({ ciphers: ciphers.join(':') })) for (const message of messages) context.warn(path, message);
+  else context.error(path, messages[0] ?? 'these ciphers leave none that OpenSSL can use');
+}
+
+function accepts(options: SecureContextOptions): boolean {
+  try {
+    createSecureContext(options);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export function buildCertificateSource(files: CertificateFiles, path: ConfigPath, context: Context): CertificateSource {
+  const { cert, key, pfx, passphrase } = files;
+  if (pfx !== null && (cert ?? key) !== null) context.error(path, 'give "pfx", or "cert" and "key", not both');
+  if (pfx !== null) return { pfx: context.resolve(pfx), passphrase };
+  if (cert === null) context.error(path, '"cert" or "pfx" is missing');
+  if (`${cert}${key}`.includes('-----BEGIN'))
+    context.error(path, '"cert" and "key" take the path of a file, not its text');
+  return { cert: context.resolve(cert ?? ''), key: context.resolve(key), passphrase };
+}
+
+/** PEM text from a file, or from the value itself where that is PEM. */
+export function readAuthorities(file: string, path: ConfigPath, context: Context): string {
+  const inPlace = file.includes('-----BEGIN');
+  const bytes = inPlace ? Buffer.from(file) : context.read(file, path, 16);
+  try {
+    return bytes === null ? '' : certificatesIn(bytes).join('');
+  } catch (error) {
+    context.error(path, `cannot use ${inPlace ? 'this PEM text' : context.resolve(file)}: ${(error as Error).message}`);
+    return '';
+  }
+}

@@ -1,0 +1,51 @@
+import { dirname, resolve } from 'node:path';
+import { describeFileError, readTextFile } from '../base/text-file.ts';
+import { buildConfig } from './build/config.ts';
+import { Context } from './build/context.ts';
+import type { Config } from './model.ts';
+import { ConfigError, type ConfigPath, type Position, type Problem } from './problems.ts';
+import { YamlSource } from './source.ts';
+import { type Fault, validate } from './validate.ts';
+
+export interface Loaded {
+  config: Config;
+  warnings: Problem[];
+  /** Where the file has the value at `path`, such as `['listeners', 'web', 'bind']`. */
+  locate(path: ConfigPath): Position;
+}
+
+/** Reads a config and the files that it names, but not its certificates. All three loaders throw a ConfigError. */
+export function loadConfig(file: string): Loaded {
+  let text: string;
+  try {
+    text = readTextFile(file);
+  } catch (error) {
+    throw new ConfigError([{ file: null, line: 0, column: 0, path: [], message: describeFileError(file, error) }]);
+  }
+  return configFromText(text, file);
+}
+
+export function configFromText(text: string, file: string): Loaded {
+  const absolute = resolve(file);
+  const source = new YamlSource(text, absolute);
+  if (source.value === '' || source.value === null) {
+    throw new ConfigError([{ file: absolute, line: 1, column: 1, path: [], message: 'the config is empty' }]);
+  }
+  return load(source.value, dirname(absolute), absolute, source);
+}
+
+/** `value` is what the file would hold. Its paths are relative to `baseDir`. */
+export function configFromObject(value: unknown, baseDir: string): Loaded {
+  return load(value, resolve(baseDir), null, null);
+}
+
+function load(value: unknown, baseDir: string, file: string | null, source: YamlSource | null): Loaded {
+  const locate = (path: ConfigPath, part?: 'key') => source?.locate(path, part) ?? { line: 0, column: 0 };
+  const toProblem = ({ path, message, part }: Fault): Problem => ({ file, ...locate(path, part), path, message });
+  const validated = validate(value);
+  const context = new Context(validated, baseDir, file, locate);
+  const config = validated.file && buildConfig(validated.file, context);
+  const errors = [...(source?.problems ?? []), ...[...validated.faults, ...context.errors].map(toProblem)];
+  if (config === null || errors.length > 0) throw new ConfigError(errors);
+  return { config, warnings: context.warnings.map(toProblem), locate };
+}

@@ -1,0 +1,48 @@
+import { X509Certificate } from 'node:crypto';
+import { decodeText } from '../base/text-file.ts';
+
+export interface PemBlock {
+  label: string;
+  /** The block in the strict form that OpenSSL reads. */
+  text: string;
+}
+
+const BLOCK = /-----BEGIN ([A-Z0-9 ]+)-----(.*?)(?:-----END \1-----|(?=-----BEGIN )|$)/gs;
+const ENCRYPTION_HEADER = /(?:Proc-Type|DEK-Info): *[\w,-]+/g;
+
+/** The blocks of a PEM file, however it was indented, wrapped or pasted. Throws on one that is cut off or damaged. */
+export function pemBlocks(bytes: Uint8Array): PemBlock[] {
+  const text = decodeText(bytes)
+    .replace(/\\r|\\n/g, '\n')
+    .replace(/[\u00a0\uFEFF]/g, ' ');
+  return [...text.matchAll(BLOCK)].map(([whole, label, inside]) => {
+    if (!whole.endsWith(`-----END ${label}-----`)) throw new Error(`its ${label} block is cut off`);
+    const headers = inside.match(ENCRYPTION_HEADER)?.concat('') ?? [];
+    const base64 = inside.replace(ENCRYPTION_HEADER, '').replace(/\s/g, '');
+    if (!/^[A-Za-z0-9+/]+=*$/.test(base64)) throw new Error(`its ${label} block is damaged: it is not base64`);
+    return { label, text: toPem(label, Buffer.from(base64, 'base64'), headers) };
+  });
+}
+
+export function toPem(label: string, der: Buffer, headers: string[] = []): string {
+  const lines = der.toString('base64').match(/.{1,64}/g) ?? [];
+  return [`-----BEGIN ${label}-----`, ...headers, ...lines, `-----END ${label}-----`, ''].join('\n');
+}
+
+/** Whether the bytes begin like a DER sequence that is too long to be text. */
+export function isDer(bytes: Uint8Array): boolean {
+  return bytes[0] === 0x30 && (bytes[1] >= 0x80 || bytes[2] === 0x02);
+}
+
+/** The certificates in a PEM or DER file, each once. Throws if there is none. */
+export function certificatesIn(bytes: Buffer): X509Certificate[] {
+  const encoded: (Buffer | string)[] = isDer(bytes)
+    ? [bytes]
+    : pemBlocks(bytes).flatMap(({ label, text }) => (label.endsWith('CERTIFICATE') ? text : []));
+  if (encoded.length === 0) throw new Error(bytes.length === 0 ? 'it is empty' : 'it holds no certificate');
+  try {
+    return [...new Set(encoded)].map((each) => new X509Certificate(each));
+  } catch {
+    throw new Error('a certificate in it is damaged');
+  }
+}

@@ -1,0 +1,166 @@
+import { z } from 'zod';
+import { parseNumber, parseRate, parseToken } from '../values.ts';
+import { content, errorPages, redirectStatus } from './listener.ts';
+import * as s from './parts.ts';
+
+const regex = s.scalar('regex', s.STRING, (value) => value, true);
+const template = s.fieldValue.meta({ label: 'template' });
+const method = s.string('method', (value) => parseToken(value).toUpperCase());
+
+const valueTest = s.section({
+  equals: s.key(s.list(s.text), [], 'The value is one of these.'),
+  regex: s.key(s.list(regex), [], 'The value matches one of these.'),
+  present: s.key(s.boolean, true, '`false` matches where it is absent.'),
+});
+
+const valueTests = z
+  .preprocess(
+    (value) => (typeof value === 'boolean' ? { present: value } : s.isMap(value) ? value : { equals: [value].flat() }),
+    valueTest,
+  )
+  .meta({ shorthand: [s.ANY_SCALAR, { type: 'array', items: s.ANY_SCALAR }] });
+
+const VALUE_FORMS = '`name: value`, `name: [values]`, `name: true` (present), `name: false` or `name: { regex }`';
+
+const tests = {
+  listener: s.key(s.list(s.name), [], 'Listeners by name. Without it, a route serves every HTTP listener.'),
+  host: s.key(s.list(s.hostPattern), [], 'The host, without case or port. `"*.a.test"` matches one label.'),
+  sni: s.key(s.list(s.hostPattern), [], 'The name in the ClientHello, on a TCP listener.'),
+  host_regex: s.key(s.list(regex), [], 'A pattern for the host.'),
+  path: s.key(s.list(s.urlPath), [], 'The whole path.'),
+  path_prefix: s.key(s.list(s.urlPath), [], 'Whole leading segments: `/v1` is no prefix of `/v10`.'),
+  path_starts_with: s.key(s.list(s.urlPath), [], 'A plain leading string.'),
+  path_suffix: s.key(s.list(s.word), [], 'A plain trailing string, such as `.png`.'),
+  path_regex: s.key(s.list(regex), [], 'A pattern for the path.'),
+  method: s.key(s.list(method), [], 'The method.'),
+  header: s.optional(s.map(s.token, valueTests), `Header fields: ${VALUE_FORMS}.`),
+  cookie: s.optional(s.map(s.token, valueTests), 'Cookies, written like `header`.'),
+  query: s.optional(s.map(s.word, valueTests), 'Query parameters, written like `header`.'),
+  client: s.key(s.list(s.cidr), [], "The client's address."),
+};
+
+export type MatchEntry = z.output<z.ZodObject<typeof tests>> & { not: MatchEntry[]; any: MatchEntry[] };
+
+const nestedMatch = z.lazy(() => match).meta({ label: 'match', $ref: '#/definitions/match' });
+
+export const match: z.ZodType<MatchEntry> = s.section({
+  ...tests,
+  not: s.key(s.list(nestedMatch), [], 'None of these may match.'),
+  any: s.key(s.list(nestedMatch), [], 'At least one of these must match.'),
+});
+
+const headerRules = s.section({
+  remove: s.key(s.list(s.token), [], 'Fields to drop. Applied first.'),
+  set: s.key(s.map(s.token, template), {}, 'Fields to replace.'),
+  add: s.key(s.map(s.token, s.list(template)), {}, 'Fields to append. Applied last.'),
+});
+
+const rateLimit = s.section(
+  {
+    rate: s.required(s.string('rate', parseRate), 'Such as `100/s`, `20/m` or `5/10s`.'),
+    burst: s.optional(s.integer(1, 1_000_000_000), "How many may come at once. By default, the rate's count."),
+    by: s.key(s.requestKey, 'address', 'What is counted apart.'),
+    keys: s.key(s.integer(1, 10_000_000), 65_536, 'How many clients the table holds.'),
+  },
+  { key: 'rate' },
+);
+
+const basicAuth = s.section(
+  {
+    file: s.optional(s.filePath, 'An htpasswd file (`htpasswd -B`). It is read at each load.'),
+    users: s.key(s.map(s.word, s.word), {}, 'Names and their hashes, written in place.'),
+    realm: s.key(s.fieldValue, 'Restricted', 'The realm that browsers show.'),
+  },
+  { key: 'file' },
+);
+
+const forwardAuth = s.section(
+  {
+    url: s.required(s.url, 'Asked about each request. A 2xx lets it pass.'),
+    timeout: s.key(s.period, '5s', 'After this, the request is refused.'),
+    copy_headers: s.key(s.list(s.token), [], "Fields of its answer that go to the server, in place of the client's."),
+  },
+  { key: 'url' },
+);
+
+const redirect = s.section(
+  { to: s.required(template, 'The location.'), status: s.key(redirectStatus, 302, 'The status.') },
+  { key: 'to' },
+);
+
+const respond = s.section(
+  { status: s.key(s.integer(200, 599), 200, 'The status.'), ...content },
+  { key: 'status', json: { type: 'integer' } },
+);
+
+const rewrite = s.section({
+  strip_prefix: s.key(s.list(s.urlPath), [], 'Leading segments to take off. Applied first.'),
+  regex: s.optional(regex, 'A pattern for the path, replaced by `to`.'),
+  to: s.optional(template, 'What replaces the match of `regex`.'),
+  add_prefix: s.optional(s.urlPath, 'Leading segments to put on. Applied last.'),
+});
+
+const percent = s.scalar('0 to 100', { type: ['number', 'string'] }, (value) =>
+  parseNumber(value.replace(/\s*%$/, ''), 0, 100),
+);
+
+const mirror = s.section(
+  {
+    pool: s.required(s.name, 'Gets the copies. Its answers are dropped.'),
+    percent: s.key(percent, 100, 'The share of requests that is copied.'),
+    body_size: s.key(s.sizeBetween('1B', '64MiB'), '1MiB', 'A request with a larger body is not copied.'),
+  },
+  { key: 'pool' },
+);
+
+const COMPRESSIBLE = [
+  'text/*',
+  'application/json',
+  'application/javascript',
+  'application/xml',
+  'application/wasm',
+  'image/svg+xml',
+];
+
+const mediaType = s.string('media type', (value) => {
+  if (/^[\w.+*-]+\/[\w.+*-]+$/.test(value)) return value.toLowerCase();
+  throw new Error(`"${value}" is no media type, such as text/html or "text/*"`);
+});
+
+const compress = s.section({
+  encodings: s.key(s.list(s.choice(['br', 'gzip'], { brotli: 'br' })), ['br', 'gzip'], 'In order of preference.'),
+  types: s.key(s.list(mediaType), COMPRESSIBLE, 'What is compressed.'),
+  min_size: s.key(s.size, '1KiB', 'A body known to be smaller passes as it is.'),
+});
+
+const timeouts = s.section({
+  response: s.optional(s.duration, "In place of the pool's."),
+  progress: s.optional(s.duration, "In place of the pool's and the listener's."),
+  tunnel: s.optional(s.duration, "In place of the pool's."),
+});
+
+const limits = s.section({ body_size: s.optional(s.size, "In place of the listener's.") });
+
+export const route = s.section({
+  name: s.optional(s.word, "Its label in metrics and logs. By default, its pool's name."),
+  match: s.optional(match, 'Keys are ANDed and a list is ORed. Without it, the route matches everything.'),
+  pool: s.optional(s.name, 'Where requests go. A route has one of `pool`, `split`, `redirect` and `respond`.'),
+  split: s.optional(s.map(s.name, s.weight), 'Pools and their weights, such as `{ stable: 9, canary: 1 }`.'),
+  redirect: s.optional(redirect, 'Answers with a redirect.'),
+  respond: s.optional(respond, 'Answers with a fixed response.'),
+  allow: s.key(s.list(s.cidr), [], 'Only these clients may pass. Empty lets everyone in.'),
+  deny: s.key(s.list(s.cidr), [], 'These clients get a 403, whatever `allow` says.'),
+  rate_limit: s.key(s.list(rateLimit), [], 'Beyond any of these limits, a client gets a 429.'),
+  basic_auth: s.optional(s.feature(basicAuth), 'Asks for a name and a password.'),
+  forward_auth: s.optional(s.feature(forwardAuth), 'Lets another service decide. It fails closed.'),
+  rewrite: s.optional(rewrite, 'Changes the path that the server gets.'),
+  request_headers: s.optional(headerRules, 'Changes the fields that the server gets.'),
+  response_headers: s.optional(headerRules, 'Changes the fields that the client gets.'),
+  error_pages: s.optional(errorPages, "Bodies for Ballast's own errors, by status, before the listener's."),
+  timeouts: s.optional(timeouts, 'Timeouts of this route.'),
+  limits: s.optional(limits, 'Limits of this route.'),
+  mirror: s.optional(s.feature(mirror), 'Copies requests to another pool.'),
+  compress: s.optional(s.feature(compress), 'Compresses responses.'),
+});
+
+export type RouteEntry = z.output<typeof route>;

@@ -1,0 +1,191 @@
+/** YAML text as plain values, with the way back from a value to its place in the text. */
+import {
+  type Alias,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  type Node,
+  type Pair,
+  parseDocument,
+  type Scalar,
+  type YAMLError,
+  type YAMLMap,
+} from 'yaml';
+import { suggest } from './nearest.ts';
+import { ConfigError, type ConfigPath, type Position, type Problem } from './problems.ts';
+
+/** Values that aliases may add. It stops a small file from expanding without bound. */
+const MAX_ALIASED_VALUES = 2_000_000;
+
+export class YamlSource {
+  readonly value: unknown;
+  /** Faults that leave the rest of the file readable. */
+  readonly problems: Problem[] = [];
+  private readonly lines = new LineCounter();
+  private readonly root: unknown;
+  private readonly anchors = new Map<string, { node: Node; value: unknown; size: number }>();
+  private readonly targets = new Map<Alias, Node>();
+  private values = 0;
+  private aliased = 0;
+
+  /** Throws a ConfigError where the text is no YAML. */
+  constructor(
+    private readonly text: string,
+    private readonly file: string,
+  ) {
+    // The library's own check for duplicate keys is quadratic.
+    const document = parseDocument(text, { lineCounter: this.lines, uniqueKeys: false, prettyErrors: false });
+    this.root = document.contents;
+    const errors = [...document.errors, ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED')];
+    if (errors.length > 0) throw new ConfigError(this.syntaxProblems(errors));
+    this.value = this.convert(this.root);
+  }
+
+  /** The place of the value at `path`, or of its key; failing that, of the nearest thing around it. */
+  locate(path: ConfigPath, part: 'key' | 'value' = 'value'): Position {
+    let node = this.root;
+    let place = node;
+    for (const step of path) {
+      node = this.resolve(node);
+      const pair = isMap(node) && typeof step === 'string' ? this.findPair(node, step) : undefined;
+      if (pair !== undefined) {
+        node = pair.value;
+        place = part === 'value' && isScalar(node) && node.source !== '' ? node : pair.key;
+      } else if (isSeq(node) && typeof step === 'number' && step < node.items.length) {
+        node = node.items[step];
+        place = node;
+      } else if (step !== 0) {
+        break;
+      }
+    }
+    return this.positionAt(offsetOf(place));
+  }
+
+  private positionAt(offset: number): Position {
+    const { line, col } = this.lines.linePos(offset);
+    return { line: Math.max(line, 1), column: Math.max(col, 1) };
+  }
+
+  private problemAt(offset: number, message: string): Problem {
+    return { file: this.file, ...this.positionAt(offset), path: [], message };
+  }
+
+  /** One for each line, since the library's later errors on a line follow from its first. */
+  private syntaxProblems(errors: YAMLError[]): Problem[] {
+    const byLine = new Map<number, Problem>();
+    const lines = this.text.split('\n');
+    for (const error of errors) {
+      const problem = this.problemAt(error.pos[0], '');
+      problem.message = explainSyntax(error, lines[problem.line - 1] ?? '');
+      if (!byLine.has(problem.line)) byLine.set(problem.line, problem);
+    }
+    return [...byLine.values()];
+  }
+
+  private resolve(node: unknown): unknown {
+    return isAlias(node) ? this.targets.get(node) : node;
+  }
+
+  private findPair(map: YAMLMap, key: string): Pair | undefined {
+    const own = map.items.find((pair) => keyOf(pair) === key);
+    if (own !== undefined) return own;
+    for (const pair of map.items.filter((each) => keyOf(each) === '<<')) {
+      for (const merged of (isSeq(pair.value) ? pair.value.items : [pair.value]).map((each) => this.resolve(each))) {
+        const found = isMap(merged) ? this.findPair(merged, key) : undefined;
+        if (found !== undefined) return found;
+      }
+    }
+    return undefined;
+  }
+
+  private convert(node: unknown): unknown {
+    if (!isNode(node)) return '';
+    if (isAlias(node)) return this.follow(node);
+    const before = this.values++;
+    const value = isScalar(node)
+      ? scalarValue(node)
+      : isMap(node)
+        ? this.convertMap(node)
+        : node.items.map((item) => this.convert(item));
+    if (node.anchor) this.anchors.set(node.anchor, { node, value, size: this.values - before });
+    return value;
+  }
+
+  private follow(alias: Alias): unknown {
+    const anchor = this.anchors.get(alias.source);
+    if (anchor === undefined) {
+      const hint = suggest(alias.source, this.anchors.keys()) || `; as text, YAML wants quotes: "*${alias.source}"`;
+      this.problems.push(this.problemAt(offsetOf(alias), `no anchor "${alias.source}" stands before this${hint}`));
+      return null;
+    }
+    this.targets.set(alias, anchor.node);
+    this.values += anchor.size;
+    this.aliased += anchor.size;
+    if (this.aliased <= MAX_ALIASED_VALUES) return anchor.value;
+    throw new ConfigError([this.problemAt(offsetOf(alias), `aliases expand to over ${MAX_ALIASED_VALUES} values`)]);
+  }
+
+  private convertMap(map: YAMLMap): Record<string, unknown> {
+    const result: Record<string, unknown> = {};
+    const merges: unknown[] = [];
+    for (const pair of map.items) {
+      const key = keyOf(pair);
+      const value = this.convert(pair.value);
+      const fault = this.faultOf(map, pair, key, result, value);
+      if (fault !== '') this.problems.push(this.problemAt(offsetOf(pair.key), fault));
+      else if (key === '<<') merges.push(...[value].flat());
+      else result[key as string] = value;
+    }
+    return merges.length === 0 ? result : Object.assign({}, ...merges.reverse(), result);
+  }
+
+  private faultOf(map: YAMLMap, pair: Pair, key: string | null, earlier: object, value: unknown): string {
+    if (key === null) return 'a key must be plain text; YAML wants quotes around a value that begins with { or [';
+    if (key === '__proto__') return '"__proto__" cannot be a key';
+    if (key === '<<') {
+      const maps = [value].flat().every((each) => typeof each === 'object' && !Array.isArray(each));
+      return maps ? '' : '"<<" merges a map, or a list of maps';
+    }
+    if (!Object.hasOwn(earlier, key)) return '';
+    const { line } = this.positionAt(offsetOf((this.findPair(map, key) ?? pair).key));
+    return `duplicate key "${key}"; the first is on line ${line}`;
+  }
+}
+
+function offsetOf(node: unknown): number {
+  return isNode(node) ? (node.range?.[0] ?? 0) : 0;
+}
+
+function keyOf({ key }: Pair): string | null {
+  return isScalar(key) ? (key.source ?? String(key.value)) : null;
+}
+
+/** A number stays as it was typed, so that `1.10` and `007` can be text. A key with nothing after it has ''. */
+function scalarValue({ value, source }: Scalar): unknown {
+  if (typeof value === 'string' || typeof value === 'boolean') return value;
+  if (value === null) return source ? null : '';
+  return String(value) === source ? value : source;
+}
+
+/** Values that YAML takes for its own syntax. */
+const WANTS_QUOTES = [
+  /\[[\da-f:.]*:[\da-f:.]*\](?::\d+|\/\d+)/i,
+  /(?<=[[,{:]\s*)[^\s,[{"']*\$\{[^}]*\}[^\s,\]}]*/,
+  /(?<=[[,:]\s+|\[|- )[^\s,[{"']*\{\w+(?::[\w-]+)?\}[^\s,\]]*/,
+  /(?<=[[,:-]\s+|\[)[*@%`!][^\s,\]}]*/,
+];
+
+function explainSyntax(error: YAMLError, line: string): string {
+  if (error.code === 'TAB_AS_INDENT') return 'YAML is indented with spaces, not tabs';
+  if (error.code === 'MULTIPLE_DOCS') return 'a second YAML document begins here; a config is one document';
+  if (/^(<{7}|={7}|>{7})/.test(line)) return 'this is the marker of a merge conflict';
+  if (/^\s*\/[/*]/.test(line)) return 'a comment begins with #';
+  if (/^ *\u00a0/.test(line)) return 'this line is indented with no-break spaces: type plain ones';
+  if (error.code === 'BAD_DQ_ESCAPE') return `${error.message}; single quotes keep a backslash as it is`;
+  const unquoted = line.replace(/"[^"]*"|'[^']*'|\s#.*/g, '""');
+  const value = WANTS_QUOTES.map((pattern) => pattern.exec(unquoted)?.[0]).find(Boolean);
+  return value ? `YAML wants quotes here: "${value}"` : `invalid YAML: ${error.message}`;
+}

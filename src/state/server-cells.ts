@@ -1,0 +1,126 @@
+import { type Block, CACHE_LINE, int32View } from './blocks.ts';
+
+const LINE = CACHE_LINE / 4;
+
+export const enum Health {
+  /** Zero, so that a new block describes a server that may be used. */
+  Unprobed,
+  Pending,
+  Up,
+  Down,
+}
+
+const enum Cell {
+  Health,
+  Draining,
+  Ejections,
+  Failures,
+}
+
+/** Indexes of 64-bit cells, after those above. */
+const enum Time {
+  EjectedUntil = 2,
+  UpSince,
+}
+
+/**
+ * One server's shared memory: a line of status that is rarely written, then a line for each thread with its count
+ * of requests in flight. There is no total, so a thread that dies at any point leaves nothing but its own cell.
+ */
+export class ServerCells {
+  private readonly cells: Int32Array;
+  private readonly times: Float64Array;
+
+  static bytes(threads: number): number {
+    return (1 + threads) * CACHE_LINE;
+  }
+
+  constructor(block: Block) {
+    this.cells = int32View(block);
+    this.times = new Float64Array(block.buffer, block.offset, Time.UpSince + 1);
+  }
+
+  get health(): Health {
+    return this.cells[Cell.Health];
+  }
+
+  get draining(): boolean {
+    return this.cells[Cell.Draining] !== 0;
+  }
+
+  get upSince(): number {
+    return this.times[Time.UpSince];
+  }
+
+  get ejectedUntil(): number {
+    return this.times[Time.EjectedUntil];
+  }
+
+  get ejections(): number {
+    return this.cells[Cell.Ejections];
+  }
+
+  /** Failures in a row, over all threads. */
+  get failures(): number {
+    return this.cells[Cell.Failures];
+  }
+
+  setStatus(health: Health, draining: boolean, upSince: number): void {
+    this.times[Time.UpSince] = upSince;
+    this.cells[Cell.Draining] = draining ? 1 : 0;
+    Atomics.store(this.cells, Cell.Health, health);
+  }
+
+  setEjection(until: number, ejections: number): void {
+    this.times[Time.EjectedUntil] = until;
+    Atomics.store(this.cells, Cell.Ejections, ejections);
+  }
+
+  /** Returns the new count. */
+  addFailure(): number {
+    return Atomics.add(this.cells, Cell.Failures, 1) + 1;
+  }
+
+  /** False if another thread has changed the count since it was `expected`. */
+  replaceFailures(expected: number, count: number): boolean {
+    return Atomics.compareExchange(this.cells, Cell.Failures, expected, count) === expected;
+  }
+
+  clearFailures(): void {
+    Atomics.store(this.cells, Cell.Failures, 0);
+  }
+
+  /** Requests in flight, over all threads. */
+  active(): number {
+    const cells = this.cells;
+    let sum = 0;
+    for (let at = LINE; at < cells.length; at += LINE) sum += cells[at];
+    return sum;
+  }
+
+  count(thread: number, change: number): void {
+    this.cells[(1 + thread) * LINE] += change;
+  }
+
+  /** Like `count`, and ordered before whatever this thread reads next. */
+  publish(thread: number, change: number): void {
+    Atomics.add(this.cells, (1 + thread) * LINE, change);
+  }
+
+  /**
+   * Counts one more request unless that makes more than `ceiling`. Each thread adds first and looks second, so of
+   * two that race for the last place at least one sees the other. Both may step back; neither can overshoot.
+   */
+  countUpTo(thread: number, ceiling: number): boolean {
+    this.publish(thread, 1);
+    let sum = 0;
+    for (let at = LINE; at < this.cells.length; at += LINE) sum += Atomics.load(this.cells, at);
+    if (sum <= ceiling) return true;
+    this.publish(thread, -1);
+    return false;
+  }
+
+  releaseThread(thread: number): void {
+    Atomics.store(this.cells, (1 + thread) * LINE, 0);
+  }
+}
