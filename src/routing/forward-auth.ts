@@ -24,6 +24,7 @@ const X_ORIGINAL_URL = new FieldName('X-Original-URL');
 const NOT_ASKED = [Field.Removed, Field.Host, Field.ContentLength, Field.Expect];
 const NOT_RELAYED =
   /^(?:connection|keep-alive|proxy-connection|transfer-encoding|upgrade|te|trailer|content-length|date)$/;
+const CONNECTION_LOST = ['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE'];
 const BUSY = refusal(503, 'overloaded');
 
 interface Answer {
@@ -111,7 +112,9 @@ export class ForwardAuth {
 
   private async fetchAnswer(dispatcher: Dispatcher, headers: string[], signal: AbortSignal): Promise<Answer> {
     const { origin, pathname, search } = this.url;
-    const response = await dispatcher.request({ origin, path: pathname + search, method: 'GET', headers, signal });
+    const send = () => dispatcher.request({ origin, path: pathname + search, method: 'GET', headers, signal });
+    // The service may close a kept connection just as it is reused.
+    const response = await send().catch((error) => (CONNECTION_LOST.includes(error.code) ? send() : Promise.reject(error)));
     const fields = Object.entries(response.headers).flatMap(([name, values = []]) =>
       [values].flat().map((value): [string, string] => [name, value]),
     );

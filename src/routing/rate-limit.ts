@@ -95,11 +95,16 @@ export class RateLimit {
       // Read after the slot, so that it is no earlier than the time which the slot's writer saw.
       const now = this.now();
       const debt = (isOwn ? this.debtAt(slotHalves[FULL_AT], now) : 0) + ticks;
-      if (debt > this.burstTicks) return (debt - this.burstTicks) / this.ticksPerMs;
+      if (debt > this.burstTicks) return this.millisecondsOf(debt - this.burstTicks);
       slotHalves[TAG] = this.tag;
       slotHalves[FULL_AT] = now + debt;
       if (Atomics.compareExchange(this.slots, slot, before, slotBits[0]) === before) return 0;
     }
+  }
+
+  /** Dividing by `ticksPerMs` would make a whole hour a hair longer, and `Retry-After` a second. */
+  private millisecondsOf(ticks: number): number {
+    return (ticks * this.config.per) / (this.ticksPerRequest * this.config.requests);
   }
 
   private now(): number {

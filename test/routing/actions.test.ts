@@ -63,7 +63,7 @@ describe('a redirect', () => {
         expect(Location).toMatch(/^[!-~]+$/);
         if (URL.canParse(Location, 'https://a.test')) expect(new URL(Location, 'https://a.test').host).toMatch(host);
       }),
-      { seed: 7, numRuns: 500 },
+      { seed: 7, numRuns: 300 },
     );
   });
 

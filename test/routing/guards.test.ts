@@ -84,12 +84,18 @@ describe.each(ways)('guards on %s over %s', (...way) => {
       expect(site.backend.requests).toEqual([]);
     });
 
+    it('ask again when the service closes a connection on the question', async () => {
+      let questions = 0;
+      const { site } = await startGuarded((_, response) => (questions++ === 0 ? response.destroy() : response.end()));
+      expect((await site.ask('/app')).status).toBe(200);
+    });
+
     it('fail closed when the service breaks, hangs or is gone', async () => {
       const broken = await startGuarded((_, response) => response.writeHead(500).end('secret trace'));
       expect(await broken.site.ask('/app')).toMatchObject({ status: 502, text: '502 Bad Gateway\n' });
       await broken.auth.stop();
       expect((await broken.site.ask('/app')).status).toBe(502);
-      expect(await broken.site.proxy.story()).toMatchObject({ cause: 'auth_failed', detail: /answered 500/ });
+      expect(await broken.site.proxy.story()).toMatchObject({ cause: 'auth_failed', detail: 'the auth service answered 500' });
       const hanging = await startGuarded(() => {}, '50ms');
       expect((await hanging.site.ask('/app')).status).toBe(504);
       expect([...broken.site.backend.requests, ...hanging.site.backend.requests]).toEqual([]);

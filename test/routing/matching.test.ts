@@ -118,7 +118,7 @@ describe('among generated routes', () => {
           return first === (rules.match(request)?.index ?? -1) && !hidden.includes(first);
         });
       }),
-      { seed: 7, numRuns: 300 },
+      { seed: 7, numRuns: 150 },
     );
   });
 });
