@@ -15,6 +15,12 @@ type Handler = (argument: unknown, handle: unknown) => unknown;
 /** The other side went away before it answered. */
 export class ChannelClosed extends Error {}
 
+/** For `catch`, where the other side's end is reported on its own and must not fail the caller. */
+export function forgiveClosed(error: unknown): undefined {
+  if (!(error instanceof ChannelClosed)) throw error;
+  return undefined;
+}
+
 /** `Remote` is what the other side offers; `local` is what this side does. */
 export class Channel<Remote extends Methods<Remote>> {
   private readonly waiting = new Map<number, { resolve(result: never): void; reject(error: Error): void }>();

@@ -1,4 +1,71 @@
 import type { CommandEntry } from './command.ts';
 
+const TIMEOUT: [string, string] = ['--timeout <duration>', 'How long to wait (default: 60s)'];
+
 /** Every command, in the order of `--help`. Each is loaded only when it runs. */
-export const commands: CommandEntry[] = [];
+export const commands: CommandEntry[] = [
+  {
+    usage: 'run',
+    summary: 'Serve, in the foreground',
+    needs: 'instance',
+    options: [
+      ['--watch', 'Reload whenever the config file is saved'],
+      ['--listen <address>', 'Without a config file: where to listen, such as :8080', 'repeated'],
+      ['--to <addresses>', 'Without a config file: the servers, joined by commas', 'repeated'],
+    ],
+    load: () => import('./commands/run.ts'),
+  },
+  {
+    usage: 'demo',
+    summary: 'Serve three sample backends, and print what to try',
+    load: () => import('./commands/demo.ts'),
+  },
+  {
+    usage: 'status',
+    summary: 'Show listeners, pools, servers and workers',
+    needs: 'instance',
+    reports: true,
+    load: () => import('./commands/status.ts'),
+  },
+  {
+    usage: 'reload',
+    summary: 'Apply the edited config, all of it or none',
+    needs: 'instance',
+    reports: true,
+    load: () => import('./commands/reload.ts'),
+  },
+  {
+    usage: 'upgrade',
+    summary: 'Replace the running code with what is on disk',
+    needs: 'instance',
+    reports: true,
+    load: () => import('./commands/upgrade.ts'),
+  },
+  {
+    usage: 'drain <pool/server>',
+    summary: 'Take a server out',
+    needs: 'instance',
+    reports: true,
+    options: [
+      ['--wait', 'Return when it has nothing in flight'],
+      TIMEOUT,
+      ['--force', "Even if it is the pool's last"],
+    ],
+    load: () => import('./commands/drain.ts'),
+  },
+  {
+    usage: 'enable <pool/server>',
+    summary: 'Put a server back',
+    needs: 'instance',
+    reports: true,
+    options: [['--wait', 'Return when it is healthy'], TIMEOUT],
+    load: () => import('./commands/enable.ts'),
+  },
+  {
+    usage: 'reset <pool[/server]>',
+    summary: 'Forget what the admin API added, removed or reweighted',
+    needs: 'instance',
+    reports: true,
+    load: () => import('./commands/reset.ts'),
+  },
+];

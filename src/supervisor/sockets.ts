@@ -86,13 +86,19 @@ async function removeIfStale(path: string): Promise<void> {
   const found = lstatSync(path, { throwIfNoEntry: false });
   if (found === undefined) return;
   if (!found.isSocket()) throw failure('ENOTSOCK');
-  const answer = await new Promise<string>((resolve) => {
+  const answer = await knock(path);
+  if (answer !== 'ECONNREFUSED') throw failure(answer);
+  unlinkSync(path);
+}
+
+/** 'EADDRINUSE' if something listens on this Unix socket; else why connecting failed. */
+export function knock(path: string): Promise<string> {
+  return new Promise((resolve) => {
     const probe = net.connect(path, () => {
       probe.destroy();
       resolve('EADDRINUSE');
     });
-    probe.on('error', (error) => resolve(codeOf(error)));
+    // EAGAIN is a listener whose queue is full.
+    probe.on('error', (error) => resolve(codeOf(error) === 'EAGAIN' ? 'EADDRINUSE' : codeOf(error)));
   });
-  if (answer !== 'ECONNREFUSED') throw failure(answer === 'EAGAIN' ? 'EADDRINUSE' : answer);
-  unlinkSync(path);
 }

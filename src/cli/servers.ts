@@ -1,0 +1,57 @@
+/** What the commands on servers share. */
+import { messageOf } from '../base/errors.ts';
+import { parseDuration } from '../config/values.ts';
+import type { ServerReport, ServersReport } from '../control/reports.ts';
+import { callAdmin } from './admin-client.ts';
+import { type CommonOptions, UsageError } from './command.ts';
+import { type Cell, count, paint, print, printJson, type Style } from './output.ts';
+
+export interface SwitchOptions extends CommonOptions {
+  wait?: boolean;
+  timeout?: string;
+  force?: boolean;
+}
+
+const STATE_STYLES: Record<string, Style> = { up: 'green', down: 'red', ejected: 'red' };
+
+export function paintState({ state, health }: ServerReport): Cell {
+  return state === 'down' && health === 'pending'
+    ? paint('probing', 'yellow')
+    : paint(state, STATE_STYLES[state] ?? 'yellow');
+}
+
+/** The API's path for `POOL` or `POOL/SERVER`. A server's name may have slashes of its own, as `unix:/run/app` does. */
+export function targetPath(target: string): string {
+  const [pool, server] = target.split(/\/(.*)/s);
+  if (pool === '' || server === '') throw new UsageError(`"${target}" names no server: write POOL/SERVER`);
+  return `/v1/pools/${encodeURIComponent(pool)}${server === undefined ? '' : `/servers/${encodeURIComponent(server)}`}`;
+}
+
+export async function switchServer(action: 'drain' | 'enable', target: string, options: SwitchOptions): Promise<void> {
+  if (!target.includes('/')) throw new UsageError(`name the pool and the server, as in app/127.0.0.1:9001`);
+  const { wait, timeout, force } = options;
+  if (timeout !== undefined) checkTimeout(timeout, wait === true);
+  const path = `${targetPath(target)}/${action}`;
+  const body = { wait, timeout, force };
+  const report = await callAdmin<ServersReport>(options, { method: 'POST', path, body, patient: wait });
+  if (options.json) return printJson(report);
+  for (const server of report.servers) {
+    const inFlight = server.state === 'draining' ? `, with ${count(server.active, 'request')} in flight` : '';
+    const why = action === 'enable' && server.state !== 'up' && server.reason ? ` (${server.reason})` : '';
+    print(
+      `${report.pool}/${server.name} is ${action === 'enable' ? 'enabled, and ' : ''}`,
+      paintState(server),
+      inFlight,
+      why,
+    );
+  }
+}
+
+function checkTimeout(timeout: string, wait: boolean): void {
+  if (!wait) throw new UsageError('--timeout goes with --wait');
+  try {
+    parseDuration(timeout);
+  } catch (error) {
+    throw new UsageError(`--timeout: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,55 @@
+/** Reads the fields of an admin call's body. Whatever is unknown or of the wrong kind is a 400. */
+import { dirname } from 'node:path';
+import { messageOf } from '../../base/errors.ts';
+import { configFromObject } from '../../config/load.ts';
+import type { Config, PoolConfig, ServerConfig } from '../../config/model.ts';
+import { ConfigError, formatPath } from '../../config/problems.ts';
+import { LONGEST_TIMER, parseDuration } from '../../config/values.ts';
+import { AdminError } from './route.ts';
+
+type Body = Record<string, unknown>;
+
+const DEFAULT_WAIT_MS = 60_000;
+
+function badRequest(message: string): AdminError {
+  return new AdminError(400, 'bad_request', message);
+}
+
+export function allowKeys(body: Body, ...known: string[]): void {
+  const unknown = Object.keys(body).find((key) => !known.includes(key));
+  if (unknown !== undefined)
+    throw badRequest(`unknown key "${unknown}": this call takes ${known.join(', ') || 'none'}`);
+}
+
+export function readFlag(body: Body, key: string): boolean {
+  const value = body[key] ?? false;
+  if (typeof value !== 'boolean') throw badRequest(`${key} must be true or false`);
+  return value;
+}
+
+/** How long to wait, in milliseconds; null for not at all. */
+export function readWait(body: Body): number | null {
+  if (!readFlag(body, 'wait')) return null;
+  if (body.timeout === undefined) return DEFAULT_WAIT_MS;
+  try {
+    return Math.min(parseDuration(String(body.timeout)) || LONGEST_TIMER, LONGEST_TIMER);
+  } catch (error) {
+    throw badRequest(`timeout: ${messageOf(error)}`);
+  }
+}
+
+/** A server as the config would have it, by the config's own rules. */
+export function readServer(body: Body, pool: PoolConfig, config: Config): ServerConfig {
+  // A caller must not be able to read this process's environment.
+  if (JSON.stringify(body).includes('${'))
+    throw badRequest('"${" has no meaning here: only the config file has variables');
+  const entry = { max_requests: pool.max_requests || 'none', ...body };
+  const object = { listeners: { any: { bind: ':0' } }, pools: { any: { servers: [entry] } } };
+  try {
+    return configFromObject(object, dirname(config.file ?? '.')).config.pools[0].servers[0];
+  } catch (error) {
+    if (!(error instanceof ConfigError)) throw error;
+    const describe = ({ path, message }: ConfigError['problems'][0]) => [formatPath(path.slice(4)), message];
+    throw badRequest(error.problems.map((problem) => describe(problem).filter(Boolean).join(': ')).join('; '));
+  }
+}

@@ -1,0 +1,27 @@
+import { sendMetrics } from '../monitor.ts';
+import { describeStatus } from '../observe.ts';
+import type { AdminRoute } from './route.ts';
+import * as servers from './servers.ts';
+
+const POOL = '/v1/pools/:pool';
+const SERVER = `${POOL}/servers/:server`;
+
+/** Every call of the admin API; docs/admin-api.md describes them. */
+export const routes: AdminRoute[] = [
+  { method: 'GET', path: '/v1/status', handle: ({ primary }) => describeStatus(primary) },
+  { method: 'GET', path: '/metrics', handle: ({ primary, response }) => sendMetrics(primary, response) },
+  { method: 'POST', path: '/v1/reload', handle: ({ primary, caller }) => primary.change(() => primary.reload(caller)) },
+  {
+    method: 'POST',
+    path: '/v1/upgrade',
+    handle: ({ primary, caller }) => primary.change(() => primary.upgrade(caller)),
+  },
+  { method: 'GET', path: POOL, handle: servers.show },
+  { method: 'POST', path: `${POOL}/reset`, handle: servers.reset },
+  { method: 'POST', path: `${POOL}/servers`, handle: servers.add },
+  { method: 'PATCH', path: SERVER, handle: servers.reweight },
+  { method: 'DELETE', path: SERVER, handle: servers.remove },
+  { method: 'POST', path: `${SERVER}/reset`, handle: servers.reset },
+  { method: 'POST', path: `${SERVER}/drain`, handle: servers.drain },
+  { method: 'POST', path: `${SERVER}/enable`, handle: servers.enable },
+];

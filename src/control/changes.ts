@@ -1,0 +1,121 @@
+/** What differs between two configs, for an operator to read. */
+import { isDeepStrictEqual } from 'node:util';
+import { type Address, formatAddress } from '../base/address.ts';
+import type { Config, RouteConfig } from '../config/model.ts';
+
+export interface Change {
+  kind: 'added' | 'removed' | 'changed';
+  /** As `pools.app.servers.b.weight`. */
+  path: string;
+  /** Only for settings that cannot hold a secret. */
+  from?: string;
+  to?: string;
+}
+
+/** These shape the process tree, or say where it keeps things, so only new processes can follow them. */
+const UPGRADE_KEYS = ['processes', 'workers', 'transport', 'state_dir', 'admin.socket'];
+
+/** Text is hidden unless its key is here: a header, a URL or a match may hold a credential, as `token` does. */
+const PUBLIC_TEXT = new Set(
+  `bind address balance protocol mode level access format only on_down min_version max_version pool listener host
+   method transport state_dir socket trusted_proxies allow deny proxy_protocol`.split(/\s+/),
+);
+
+/** Their own keys are the user's, so they are compared whole. */
+const OPAQUE = new Set(['users', 'headers', 'error_pages', 'request_headers', 'response_headers']);
+
+/** The model holds these as milliseconds. */
+const DURATION =
+  /(^|\.)(timeouts\.\w+|timeout|interval|\w*duration|slow_start|\w+_(grace|delay|timeout|ttl)|max_age|rotate)$/;
+
+export function describeChanges(before: Config, after: Config): Change[] {
+  const changes: Change[] = [];
+  compare({ ...before, routes: null }, { ...after, routes: null }, '', '', changes);
+  compareNamed(nameRoutes(before.routes), nameRoutes(after.routes), 'routes', changes);
+  return changes;
+}
+
+export function needingUpgrade(changes: Change[]): string[] {
+  return changes.map(({ path }) => path).filter((path) => UPGRADE_KEYS.includes(path));
+}
+
+function compare(before: unknown, after: unknown, path: string, key: string, changes: Change[]): void {
+  if (isDeepStrictEqual(before, after)) return;
+  if (before == null || after == null) {
+    changes.push({ kind: before == null ? 'added' : 'removed', path });
+  } else if (isNamedList(before) && isNamedList(after)) {
+    compareNamed(byName(before), byName(after), path, changes);
+  } else if (isSection(before) && isSection(after) && !OPAQUE.has(key)) {
+    for (const inner of new Set([...Object.keys(before), ...Object.keys(after)])) {
+      compare(before[inner], after[inner], path === '' ? inner : `${path}.${inner}`, inner, changes);
+    }
+  } else {
+    const [from, to] = [before, after].map((value) => show(value, path, key));
+    changes.push({ kind: 'changed', path, ...(from !== null && to !== null && { from, to }) });
+  }
+}
+
+function compareNamed(
+  before: Map<string, unknown>,
+  after: Map<string, unknown>,
+  path: string,
+  changes: Change[],
+): void {
+  for (const name of new Set([...before.keys(), ...after.keys()])) {
+    compare(before.get(name), after.get(name), `${path}.${name}`, '', changes);
+  }
+  const kept = (from: Map<string, unknown>, other: Map<string, unknown>) =>
+    [...from.keys()].filter((n) => other.has(n));
+  if (!isDeepStrictEqual(kept(before, after), kept(after, before))) {
+    changes.push({ kind: 'changed', path: `${path} (order)` });
+  }
+}
+
+function byName(items: { name: string }[]): Map<string, unknown> {
+  return new Map(items.map((item) => [item.name, item]));
+}
+
+/** Routes that share a label are told apart by their order. A route that only moved down the file is the same. */
+function nameRoutes(routes: RouteConfig[]): Map<string, unknown> {
+  const seen = new Map<string, number>();
+  return new Map(
+    routes.map((route) => {
+      const number = (seen.get(route.label) ?? 0) + 1;
+      seen.set(route.label, number);
+      return [number === 1 ? route.label : `${route.label}#${number}`, { ...route, line: 0 }];
+    }),
+  );
+}
+
+function isNamedList(value: unknown): value is { name: string }[] {
+  // A header or cookie match has a `name` too, which need not be unique.
+  return Array.isArray(value) && value.every((item) => typeof item?.name === 'string' && !('equals' in item));
+}
+
+function isAddress(value: object): value is Address {
+  return Object.keys(value).sort().join() === ('path' in value ? 'path' : 'host,port');
+}
+
+function isSection(value: unknown): value is Record<string, unknown> {
+  return value?.constructor === Object && !isAddress(value);
+}
+
+/** Null for a value that is not to be shown. */
+function show(value: unknown, path: string, key: string): string | null {
+  if (typeof value === 'boolean') return String(value);
+  if (typeof value === 'number') return DURATION.test(path) ? formatDuration(value) : String(value);
+  if (!PUBLIC_TEXT.has(key)) return null;
+  if (typeof value === 'string') return value;
+  if (Array.isArray(value)) {
+    const items = value.map((item) => show(item, path, key));
+    return items.includes(null) || items.length > 8 ? null : items.join(', ') || 'none';
+  }
+  return isAddress(value as object) ? formatAddress(value as Address) : null;
+}
+
+function formatDuration(ms: number): string {
+  if (ms === 0) return 'off';
+  const units = [['h', 3_600_000] as const, ['m', 60_000] as const, ['s', 1000] as const];
+  const [unit, size] = units.find(([, size]) => ms % size === 0) ?? ['ms', 1];
+  return `${ms / size}${unit}`;
+}

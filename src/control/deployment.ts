@@ -1,0 +1,198 @@
+import { CertificateService } from '../certs/service.ts';
+import type { Problem } from '../config/problems.ts';
+import type { Checkpoint, Greeting } from '../supervisor/protocol.ts';
+import type { Logger } from '../telemetry/log.ts';
+import type { Metrics, SavedMetrics } from '../telemetry/metrics.ts';
+import type { Identity, Plan, Report } from '../worker/protocol.ts';
+import { CheckpointWriter, readCheckpoint } from './checkpoint.ts';
+import type { Source } from './config-source.ts';
+import { Fleet, type FleetOwner } from './fleet.ts';
+import type { ServingMember } from './member.ts';
+import { PoolRegistry } from './pools.ts';
+import { type Layout, Sockets } from './sockets.ts';
+import type { SupervisorLink } from './supervisor-link.ts';
+
+/** Bounds what a killed process or primary takes with it, where nobody scrapes. */
+const SAVE_COUNTS_MS = 15_000;
+
+/** What one primary leaves for the next. */
+interface Inheritance {
+  /** The text of the config that was last applied. */
+  config: string | null;
+  pools: ReturnType<PoolRegistry['snapshot']>;
+  certificates: ReturnType<CertificateService['snapshot']>;
+  /** `totals` leaves out the living processes, which go on to report to the next primary. */
+  counts: { totals: SavedMetrics; processes: { identity: Identity; report: Report | null }[] };
+}
+
+/** What is being served: the sockets, servers and certificates of one config, and the processes that run it. */
+export class Deployment {
+  readonly fleet: Fleet;
+  readonly pools: PoolRegistry;
+  readonly certificates: CertificateService;
+  readonly checkpoint: CheckpointWriter<Inheritance>;
+  private readonly sockets: Sockets;
+  private applied: Layout | null = null;
+  private saver: NodeJS.Timeout | undefined;
+
+  /** A killed primary's successor serves the last good config, whatever state the file is in. */
+  static inheritedText({ reason, checkpoint }: Greeting): string | null | undefined {
+    return reason === 'replace' ? readCheckpoint<Inheritance>(checkpoint).config : undefined;
+  }
+
+  constructor(
+    supervisor: SupervisorLink,
+    private source: Source,
+    log: Logger,
+    private readonly metrics: Metrics,
+  ) {
+    this.sockets = new Sockets(supervisor);
+    this.checkpoint = new CheckpointWriter<Inheritance>(supervisor, {
+      config: () => this.source.text,
+      pools: () => this.pools.snapshot(),
+      certificates: () => this.certificates.snapshot(),
+      counts: () => this.saveCounts(),
+    });
+    this.pools = new PoolRegistry({
+      log,
+      onMembership: (pool) => {
+        this.fleet.membershipChanged(pool);
+        this.checkpoint.touch('pools');
+      },
+      onStatus: (...update) => {
+        this.fleet.statusChanged(update);
+        this.checkpoint.touch('pools');
+      },
+    });
+    this.certificates = new CertificateService({ log });
+    const owner: FleetOwner = {
+      log,
+      plan: () => this.plan(),
+      sockets: () => this.layout.listeners,
+      statuses: (pool) => this.pools.statuses(pool),
+      ticketKeys: () => this.certificates.ticketKeys,
+      challenges: () => this.certificates.challenges,
+      onEjection: (event) => this.pools.eject(event),
+      onRestart: () => metrics.countRestart(),
+      onJoined: () => this.checkpoint.write('counts'),
+      onEnded: (member) => this.processEnded(member),
+    };
+    this.fleet = new Fleet(owner, source.loaded.config);
+  }
+
+  get layout(): Layout {
+    if (this.applied === null) throw new Error('nothing is served yet');
+    return this.applied;
+  }
+
+  /** Returns the config's warnings. */
+  async start(checkpoint: Checkpoint): Promise<Problem[]> {
+    const inherited = readCheckpoint<Inheritance>(checkpoint);
+    if (inherited.pools) this.pools.restore(inherited.pools);
+    if (inherited.certificates) this.certificates.restore(inherited.certificates);
+    const starting = this.fleet.start();
+    // The threads load while the sockets are bound; if both fail, the config's fault is the one to tell.
+    starting.catch(() => {});
+    return this.apply(this.source, starting);
+  }
+
+  /** All or nothing. Returns the config's warnings. */
+  async apply(source: Source, starting?: Promise<ServingMember[]>): Promise<Problem[]> {
+    const undo: { abandon(): void }[] = [];
+    try {
+      const certificates = this.certificates.prepare(source.loaded);
+      undo.push(certificates);
+      const layout = await this.sockets.open(source.loaded.config);
+      const newcomers = await starting;
+      const pools = this.pools.prepare(layout.config);
+      undo.push(pools);
+      const plan = {
+        config: layout.config,
+        certificates: certificates.certificates,
+        clientCertificates: certificates.clientCertificates,
+        memberships: pools.memberships,
+      };
+      const known = new Set(this.applied?.listeners.map(({ binding }) => binding.address));
+      const added = layout.listeners.filter(({ binding }) => !known.has(binding.address));
+      const commit = () => {
+        this.source = source;
+        this.applied = layout;
+        for (const change of undo.splice(0)) change.commit();
+      };
+      await this.fleet.apply(plan, added, commit, newcomers);
+      this.checkpoint.write('config', 'pools');
+      return [...source.loaded.warnings, ...certificates.warnings];
+    } finally {
+      for (const change of undo) change.abandon();
+      await this.dropSpareSockets();
+    }
+  }
+
+  /** Closes the sockets that a failed reload or upgrade bound, or that a reload no longer needs. */
+  async dropSpareSockets(): Promise<void> {
+    await this.sockets.keep(this.applied?.keys ?? []);
+  }
+
+  async collectReports(): Promise<void> {
+    await Promise.all(this.fleet.members.map((member) => member.refreshReport()));
+    for (const member of this.fleet.members) this.record(member);
+  }
+
+  async takeOver(checkpoint: Checkpoint): Promise<void> {
+    const { counts } = readCheckpoint<Inheritance>(checkpoint);
+    if (counts) this.metrics.restore(counts.totals);
+    for (const { identity, report } of counts?.processes ?? []) this.fleet.expect(identity).report = report;
+    this.checkpoint.writeAll();
+    this.saver = setInterval(() => this.collectReports().then(() => this.checkpoint.touch('counts')), SAVE_COUNTS_MS);
+    await this.dropSpareSockets();
+  }
+
+  /** Stops serving, and leaves the last word on everything to the primary whose admin socket is `successor`. */
+  async retire(successor: string): Promise<void> {
+    this.stopServices();
+    await this.fleet.stopReplacing();
+    await this.fleet.retire(successor);
+    this.sockets.letGo();
+    this.checkpoint.writeAll();
+  }
+
+  /** Closes the listeners' ports, and resolves when the last serving process has ended. */
+  async stop(): Promise<void> {
+    await this.fleet.stopReplacing();
+    // The workers let go last, so that they accept whoever came before the port closed.
+    const { adminSocket, adminPort, metrics } = this.layout;
+    await this.sockets.keep([adminSocket, adminPort, metrics].flatMap((socket) => socket?.request.key ?? []));
+    await this.fleet.end('stop');
+    this.stopServices();
+  }
+
+  private plan(): Plan {
+    return {
+      config: this.layout.config,
+      certificates: {},
+      clientCertificates: {},
+      memberships: this.pools.memberships(),
+    };
+  }
+
+  private stopServices(): void {
+    clearInterval(this.saver);
+    this.pools.close();
+    this.certificates.close();
+  }
+
+  private record({ report }: ServingMember): void {
+    if (report !== null) this.metrics.record(report.telemetry);
+  }
+
+  private processEnded(member: ServingMember): void {
+    this.record(member);
+    this.metrics.processEnded(member.identity.pid);
+    this.checkpoint.write('counts');
+  }
+
+  private saveCounts(): Inheritance['counts'] {
+    const processes = this.fleet.members.filter(({ role }) => role !== 'starting');
+    return { totals: this.metrics.save(), processes: processes.map(({ identity, report }) => ({ identity, report })) };
+  }
+}

@@ -1,0 +1,50 @@
+import { createServer, type IncomingMessage, type RequestListener, type Server } from 'node:http';
+import type { Duplex } from 'node:stream';
+import type { HeldSocket } from './sockets.ts';
+import type { SupervisorLink } from './supervisor-link.ts';
+
+const MAX_CONNECTIONS = 1024;
+const REQUEST_MS = 10_000;
+
+type UpgradeListener = (request: IncomingMessage, socket: Duplex, head: Buffer) => void;
+
+/** One of the primary's own HTTP servers, which follows its socket across reloads. */
+export class Endpoint {
+  private server: Server | null = null;
+  private key: string | undefined;
+  private closing: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly supervisor: SupervisorLink,
+    private readonly onRequest: RequestListener,
+    private readonly onUpgrade?: UpgradeListener,
+  ) {}
+
+  async serveOn(socket: HeldSocket | null): Promise<void> {
+    if (socket?.request.key === this.key) return;
+    void this.close();
+    if (socket === null) return;
+    this.key = socket.request.key;
+    const { handle } = await this.supervisor.borrow(socket.request);
+    const limits = { headersTimeout: REQUEST_MS, requestTimeout: REQUEST_MS, connectionsCheckingInterval: 2_000 };
+    const server = createServer(limits, (request, response) => {
+      response.once('close', () => server.listening || server.closeIdleConnections());
+      this.onRequest(request, response);
+    });
+    server.maxConnections = MAX_CONNECTIONS;
+    if (this.onUpgrade) server.on('upgrade', this.onUpgrade);
+    // A failed accept, for lack of descriptors, must not end the primary.
+    server.on('error', () => {});
+    // The server now owns the descriptor, so the handle is never closed.
+    this.server = server.listen({ fd: handle.fd });
+  }
+
+  /** Stops accepting. Resolves when the requests under way have been answered. */
+  close(): Promise<unknown> {
+    const { server } = this;
+    this.server = null;
+    this.key = undefined;
+    if (server !== null) this.closing = new Promise((resolve) => server.close(resolve));
+    return this.closing;
+  }
+}
