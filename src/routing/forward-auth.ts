@@ -114,7 +114,9 @@ export class ForwardAuth {
     const { origin, pathname, search } = this.url;
     const send = () => dispatcher.request({ origin, path: pathname + search, method: 'GET', headers, signal });
     // The service may close a kept connection just as it is reused.
-    const response = await send().catch((error) => (CONNECTION_LOST.includes(error.code) ? send() : Promise.reject(error)));
+    const response = await send().catch((error) =>
+      CONNECTION_LOST.includes(error.code) ? send() : Promise.reject(error),
+    );
     const fields = Object.entries(response.headers).flatMap(([name, values = []]) =>
       [values].flat().map((value): [string, string] => [name, value]),
     );

@@ -69,7 +69,10 @@ describe('ballast explain', () => {
   });
 
   it('says when the listener would not even take the connection', async () => {
-    expect(await explain('/api', '--client', '198.51.100.1')).toMatchObject({ route: null, rules: [expect.stringMatching(/close/)] });
+    expect(await explain('/api', '--client', '198.51.100.1')).toMatchObject({
+      route: null,
+      rules: [expect.stringMatching(/close/)],
+    });
   });
 
   it.each([

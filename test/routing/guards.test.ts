@@ -95,7 +95,10 @@ describe.each(ways)('guards on %s over %s', (...way) => {
       expect(await broken.site.ask('/app')).toMatchObject({ status: 502, text: '502 Bad Gateway\n' });
       await broken.auth.stop();
       expect((await broken.site.ask('/app')).status).toBe(502);
-      expect(await broken.site.proxy.story()).toMatchObject({ cause: 'auth_failed', detail: 'the auth service answered 500' });
+      expect(await broken.site.proxy.story()).toMatchObject({
+        cause: 'auth_failed',
+        detail: 'the auth service answered 500',
+      });
       const hanging = await startGuarded(() => {}, '50ms');
       expect((await hanging.site.ask('/app')).status).toBe(504);
       expect([...broken.site.backend.requests, ...hanging.site.backend.requests]).toEqual([]);

@@ -95,8 +95,8 @@ const respond = s.section(
 
 const rewrite = s.section({
   strip_prefix: s.key(s.list(s.urlPath), [], 'Leading segments to take off. Applied first.'),
-  regex: s.optional(regex, 'A pattern for the path, replaced by `to`.'),
-  to: s.optional(template, 'What replaces the match of `regex`.'),
+  regex: s.optional(regex, 'A pattern for the path. Without a match, `to` is not applied.'),
+  to: s.optional(template, 'The whole new path, perhaps with a query. `{1}` is the first group.'),
   add_prefix: s.optional(s.urlPath, 'Leading segments to put on. Applied last.'),
 });
 
