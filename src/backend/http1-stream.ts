@@ -1,5 +1,6 @@
 import { formatAddress } from '../base/address.ts';
 import type { CloseMode, Connection, SocketFailure } from '../base/connection.ts';
+import { previewChunks } from '../http1/chunk-decoder.ts';
 import { Http1Endpoint } from '../http1/endpoint.ts';
 import { Framing, type Hop, interpretResponse } from '../http1/head-meaning.ts';
 import { HeadKind, type HeadLimits, INCOMPLETE } from '../http1/head-syntax.ts';
@@ -170,7 +171,7 @@ export class Http1Stream extends Http1Endpoint implements ServerStream {
     const reached = this.headReader.read(HeadKind.Response, bytes, start, end, head, RESPONSE_LIMITS);
     let refusal: Refusal | null = null;
     if (typeof reached !== 'number') refusal = reached;
-    else if (reached !== INCOMPLETE) refusal = this.deliverHead(head, reached < end);
+    else if (reached !== INCOMPLETE) refusal = this.deliverHead(head, bytes, reached, end);
     head.release();
     if (refusal !== null) this.onBadBody(refusal);
     return refusal !== null || reached === INCOMPLETE ? end : (reached as number);
@@ -194,14 +195,16 @@ export class Http1Stream extends Http1Endpoint implements ServerStream {
     this.fail('bad_response', refusal.detail);
   }
 
-  private deliverHead(head: Head, surplus: boolean): Refusal | null {
+  private deliverHead(head: Head, bytes: Buffer, rest: number, end: number): Refusal | null {
     const hop = interpretResponse(head, this.method);
     if (hop instanceof Refusal) return hop;
+    const badChunk = hop.framing === Framing.Chunked ? previewChunks(bytes, rest, end, RESPONSE_LIMITS) : null;
+    if (badChunk !== null) return badChunk;
     if (head.status === 101) {
       if (!this.offersUpgrade || head.upgrade === '') return UNASKED_UPGRADE;
       this.beginTunnel();
     } else if (head.status >= 200) {
-      this.beginResponse(hop, head.contentLength, surplus);
+      this.beginResponse(hop, head.contentLength, rest < end);
     }
     this.events.onResponseHead(head, head.status >= 200 && hop.framing === Framing.None);
     return null;

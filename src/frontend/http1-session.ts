@@ -1,6 +1,7 @@
 import { Byte } from '../base/bytes.ts';
 import type { CloseMode, Connection, SocketFailure } from '../base/connection.ts';
 import { currentTick, TICK_MS } from '../base/deadlines.ts';
+import { previewChunks } from '../http1/chunk-decoder.ts';
 import { Http1Endpoint } from '../http1/endpoint.ts';
 import { Framing, interpretRequest } from '../http1/head-meaning.ts';
 import { HeadKind, INCOMPLETE } from '../http1/head-syntax.ts';
@@ -181,7 +182,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
       if (!begun) this.setDeadline(timeouts.head);
       return end;
     }
-    const refusal = typeof reached === 'number' ? this.beginRequest(head) : reached;
+    const refusal = typeof reached === 'number' ? this.beginRequest(head, bytes, reached, end) : reached;
     if (refusal === null) return reached as number;
     const { method } = head;
     head.release();
@@ -208,14 +209,17 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
     this.events.onClientReset(refusal.cause, refusal.detail);
   }
 
-  private beginRequest(head: Head): Refusal | null {
+  private beginRequest(head: Head, bytes: Buffer, rest: number, end: number): Refusal | null {
     const hop = interpretRequest(head);
     if (hop instanceof Refusal) return hop;
+    const { limits } = this.site.config;
+    const badChunk = hop.framing === Framing.Chunked ? previewChunks(bytes, rest, end, limits) : null;
+    if (badChunk !== null) return badChunk;
     this.beginServing(head.method, hop.keepAlive);
     this.lastRequest = !hop.keepAlive;
     this.legacy = head.version === '1.0';
     this.awaitsContinue = head.find(Field.Expect) >= 0;
-    this.beginBody(hop.framing, head.contentLength, this.site.config.limits);
+    this.beginBody(hop.framing, head.contentLength, limits);
     this.site.onRequest(this, head, hop.framing === Framing.None);
     return null;
   }
@@ -253,7 +257,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
     // After a 2xx the upload goes on. After anything else it is given up, and the client is told to stop.
     if ((head.status >= 300 || this.awaitsContinue) && !this.canSkipBody()) this.keepAlive = false;
     // Requests that are pipelined behind this one would be lost to a close, so the last of them carries it.
-    if (this.retiring && this.held === null) this.keepAlive = false;
+    if (head.endsConnection || (this.retiring && this.held === null)) this.keepAlive = false;
     if (!this.keepAlive) put(connection, CLOSE_LINE);
     else if (this.legacy) put(connection, KEEP_ALIVE_LINE);
   }

@@ -105,6 +105,18 @@ export class ChunkDecoder {
   }
 }
 
+/** Finds a fault in the part of a chunked body that came with its head, while the whole message can still be refused. */
+export function previewChunks(bytes: Buffer, start: number, end: number, limits: HeadLimits): Refusal | null {
+  const decoder = new ChunkDecoder(limits);
+  for (let at = start; at < end && !decoder.finished; ) {
+    const reached = decoder.read(bytes, at, end);
+    if (typeof reached !== 'number') return reached;
+    at = reached + decoder.dataAhead;
+  }
+  decoder.trailers?.release();
+  return null;
+}
+
 function beforeExtension(byte: number): Expect {
   if (byte === Byte.Semicolon) return Expect.Extension;
   return byte === Byte.Space || byte === Byte.Tab ? Expect.Semicolon : Expect.Invalid;

@@ -51,6 +51,8 @@ export class Head {
   upgrade = '';
   /** The request said `TE: trailers`. */
   acceptsTrailers = false;
+  /** An HTTP/1 connection carries nothing after this response. */
+  endsConnection = false;
 
   /** An empty head. Whoever owns it last calls `release`. */
   static take(): Head {
@@ -78,6 +80,7 @@ export class Head {
     this.contentLength = -1;
     this.upgrade = '';
     this.acceptsTrailers = false;
+    this.endsConnection = false;
   }
 
   clone(): Head {

@@ -130,7 +130,7 @@ export class Dispatch implements Retryable, Visitor {
     const verdict = mayRetry(this, destination.pool.retry, cause, this.attempt.status, unprocessed);
     if (verdict === Retry.No) return false;
     if (verdict !== Retry.Resend && !balancer.hasUntried(this.claim)) return false;
-    if (verdict === Retry.Budgeted && !balancer.spendRetry()) return false;
+    if (verdict === Retry.Budgeted && !balancer.spendRetry(target.server)) return false;
     const now = performance.now();
     this.endAttempt(cause, detail, true, now);
     if (verdict === Retry.Resend) {

@@ -97,6 +97,7 @@ export function ensureDate(head: Head): void {
 function beginReply(status: number, { cause, fields }: Reply): Head {
   const head = Head.take();
   head.status = status;
+  head.endsConnection = cause === 'bad_request' || cause === 'client_timeout';
   for (const [name, value] of fields) head.add(name, value);
   head.add(PROXY_STATUS, cause === null ? 'ballast' : `ballast; error=${causes[cause].proxyError}; details="${cause}"`);
   ensureDate(head);
