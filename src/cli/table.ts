@@ -68,4 +68,17 @@ export const commands: CommandEntry[] = [
     reports: true,
     load: () => import('./commands/reset.ts'),
   },
+  {
+    usage: 'explain <url>',
+    summary: 'Show which route would serve a URL, and why',
+    needs: 'config',
+    reports: true,
+    options: [
+      ['-X, --method <method>', 'The method (default: GET)'],
+      ['-H, --header <header>', "A header, as 'Name: value'", 'repeated'],
+      ['--client <address>', 'The address that the connection comes from (default: 127.0.0.1)'],
+      ['--listener <name>', "The listener (default: the one on the URL's port, or of its scheme)"],
+    ],
+    load: () => import('./commands/explain.ts'),
+  },
 ];

@@ -1,5 +1,7 @@
 /** Finds routes that no request can reach. It proves what it reports, and so may miss some. */
+import type { Loaded } from '../config/load.ts';
 import type { Config, MatchConfig, RouteConfig } from '../config/model.ts';
+import { type Problem, problemAt } from '../config/problems.ts';
 import { MATCH_KEYS, type MatchKey } from './conditions.ts';
 import { normalisePattern, normalisePrefix } from './path.ts';
 import { indexedPathKey, RouteIndex } from './route-index.ts';
@@ -18,6 +20,7 @@ const ANYTHING = '\0';
 const ALL_ITEMS: MatchKey[] = ['header', 'cookie', 'query', 'not'];
 /** How many earlier routes with a fitting host and path are compared, so that 10,000 alike stay quick. */
 const MAX_COMPARISONS = 100;
+const NAMED_ROUTES = 3;
 
 /** A route, with the items of each key as text that can be compared. */
 class Entry {
@@ -53,6 +56,18 @@ class Entry {
       return ALL_ITEMS.includes(key) ? isSubset(own, theirs) : isSubset(theirs, own);
     });
   }
+}
+
+export function hiddenRouteWarnings(loaded: Loaded): Problem[] {
+  const { routes } = loaded.config;
+  return findHiddenRoutes(loaded.config).flatMap(({ index, by }) => {
+    const { line, match } = routes[index];
+    const named = by.slice(0, NAMED_ROUTES).map((other) => `${routes[other].label} (line ${routes[other].line})`);
+    const message = `is never reached: all of its requests go to ${named.join(' or ')}${by.length > NAMED_ROUTES ? ' or others' : ''}`;
+    if (loaded.locate(['routes', index]).line === line) return problemAt(loaded, ['routes', index], message);
+    // The file does not list this route: it stands for a listener's `pool`, or for the only pool.
+    return match.listener.map((name) => problemAt(loaded, ['listeners', name, 'pool'], message));
+  });
 }
 
 export function findHiddenRoutes(config: Config): HiddenRoute[] {

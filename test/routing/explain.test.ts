@@ -3,6 +3,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it, vi } from 'vitest';
 import { main } from '../../src/cli/program.ts';
+import { loadConfig } from '../../src/config/load.ts';
+import { formatProblem } from '../../src/config/problems.ts';
+import { hiddenRouteWarnings } from '../../src/routing/hidden.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'ballast-explain-'));
 const file = join(folder, 'ballast.yaml');
@@ -50,7 +53,35 @@ describe('ballast explain', () => {
   it('tells the route, why the earlier ones missed, the rules, and what the server gets', async () => {
     const { status, output } = await ballast('explain', 'http://shop.test/x/../api/a%2Fb?c', '--client', '192.0.2.7');
     expect(status).toBe(0);
-    expect(output.replace(/[\da-f]{24}/, 'ID')).toMatchInlineSnapshot();
+    expect(output.replace(/[\da-f]{24}/, 'ID')).toMatchInlineSnapshot(`
+      "listener  web
+      client    192.0.2.7
+      route     api (line 9)
+      pool      app
+
+      Routes that did not match
+        shop (line 6): it excludes method GET
+        beta (line 7): it needs cookie beta with "1"
+        admin (line 8): it needs path_prefix /admin, and this is /api/a%2Fb
+
+      Rules
+        rate limit of 10 in 1s for each address, with a burst of 10
+        forward auth at http://127.0.0.1:1/verify (not asked, and taken to pass here)
+        strip the prefix /api
+        set the request header X-Client: {client_ip}
+
+      The server gets
+        GET /a%2Fb?c
+        Host: shop.test
+        X-Forwarded-For: 192.0.2.7
+        X-Forwarded-Proto: http
+        X-Forwarded-Host: shop.test
+        X-Real-IP: 192.0.2.7
+        Via: 1.1 ballast
+        X-Request-Id: ID
+        X-Client: 192.0.2.7
+      "
+    `);
   });
 
   it('takes a method and headers', async () => {
@@ -86,8 +117,8 @@ describe('ballast explain', () => {
   });
 });
 
-it('ballast check warns of a route that an earlier one hides', async () => {
-  const { status, output } = await ballast('check');
-  expect(status).toBe(0);
-  expect(output).toMatch(/ballast\.yaml:16:\d+: .*api \(line 9\)/);
+it('warns of a route that an earlier one hides, with both lines', () => {
+  expect(hiddenRouteWarnings(loadConfig(file)).map(formatProblem)).toEqual([
+    `${file}:16:5: routes[4]: is never reached: all of its requests go to api (line 9)`,
+  ]);
 });
