@@ -26,7 +26,8 @@ const RULES = [
  */
 const WINDOWS = [
   { ms: 1900, weight: 1 },
-  { ms: 9900, weight: 0.75 },
+  { ms: 4900, weight: 0.9 },
+  { ms: 14_900, weight: 0.6 },
   { ms: 59_000, weight: 0.2 },
   { ms: HISTORY_MS, weight: 0.08 },
 ];

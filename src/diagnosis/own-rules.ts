@@ -8,7 +8,7 @@ const WORKER = layouts.worker.at;
 const SATURATED = 0.85;
 const LATE_MS = 100;
 /** A start or a large reload keeps a worker busy for a moment. */
-const SHORTEST_SPELL_MS = 1900;
+const SHORTEST_SPELL_MS = 1800;
 const STUCK_MS = 3000;
 const DAY_MS = 86_400_000;
 const EXPIRY_WARNING_MS = 7 * DAY_MS;

@@ -1,8 +1,12 @@
 /** The only module that knows prom-client. */
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Metric, Registry } from 'prom-client';
-import { families, type Scrape } from './families.ts';
+import { type Family, families, type Sample, type Scrape } from './families.ts';
 import { keyOf, rowOf } from './rows.ts';
+
+/** A large scrape yields this often, so that probes and the admin API keep their time beside it. */
+const SAMPLES_A_TURN = 1000;
+const NO_LABELS = {};
 
 /** `rate` misses the first count of a series that did not exist before it, so what can be foreseen begins at 0. */
 function addZeros({ rows, facts }: Scrape): void {
@@ -18,22 +22,34 @@ function addZeros({ rows, facts }: Scrape): void {
   rowOf(rows, 'restart', keyOf());
 }
 
-/** The text of a scrape. It yields between metrics, so that probes keep their time beside a large one. */
+/** The text of a scrape. */
 export async function expose(scrape: Scrape): Promise<string> {
   addZeros(scrape);
-  const registry = new Registry();
   const parts: string[] = [];
-  for (const { name, help, type, samples } of families) {
-    const values = samples(scrape).map(({ labels, sharedLabels, value, suffix = '' }) => ({
-      labels,
-      sharedLabels,
-      value,
-      metricName: name + suffix,
-    }));
-    // prom-client's own classes cannot be given finished buckets; its registry takes anything with `get`.
-    registry.registerMetric({ name, get: () => ({ name, help, type, values }) } as unknown as Metric);
-    parts.push(await registry.getSingleMetricAsString(name));
-    if (values.length > 1000) await nextTurn();
+  for (const family of families) {
+    let batch: Sample[] = [];
+    let headed = false;
+    for (const source of family.sources) {
+      for (const sample of source(scrape)) {
+        if (batch.push(sample) < SAMPLES_A_TURN) continue;
+        parts.push(await render(family, batch, headed));
+        [batch, headed] = [[], true];
+        await nextTurn();
+      }
+    }
+    if (batch.length > 0 || !headed) parts.push(await render(family, batch, headed));
   }
-  return `${parts.join('\n\n')}\n`;
+  return `${parts.join('\n')}\n`;
+}
+
+/** `headed`: the family's HELP and TYPE lines are already out. */
+async function render({ name, help, type }: Family, samples: Sample[], headed: boolean): Promise<string> {
+  const values = samples.map(({ labels, sharedLabels = NO_LABELS, value, suffix = '' }) => {
+    return { labels, sharedLabels, value, metricName: name + suffix };
+  });
+  const registry = new Registry();
+  // prom-client's own classes cannot be given finished buckets; its registry takes anything with `get`.
+  registry.registerMetric({ name, get: () => ({ name, help, type, values }) } as unknown as Metric);
+  const text = await registry.getSingleMetricAsString(name);
+  return headed ? text.slice(text.indexOf('\n', text.indexOf('\n') + 1) + 1) : text;
 }

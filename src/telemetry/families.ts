@@ -23,13 +23,13 @@ export interface Sample {
   suffix?: string;
 }
 
-type Source = (scrape: Scrape) => Sample[];
+type Source = (scrape: Scrape) => Iterable<Sample>;
 
 export interface Family {
   name: string;
   type: 'counter' | 'gauge' | 'histogram' | 'summary';
   help: string;
-  samples: Source;
+  sources: Source[];
 }
 
 type FieldOf<K extends Kind> = keyof (typeof layouts)[K]['at'] & string;
@@ -39,16 +39,17 @@ const LE = [...BOUNDS_MS.map((ms) => String(ms / SECONDS)), '+Inf'].map((le) => 
 
 function fromRows(kind: Kind, field: string, read: (row: number[], at: number, labels: Labels) => Sample[]): Source {
   const at = (layouts[kind].at as Record<string, number>)[field];
-  return ({ rows }) =>
-    Object.entries(rows[kind]).flatMap(([key, row]) => {
+  return function* ({ rows }) {
+    for (const [key, row] of Object.entries(rows[kind])) {
       const labels = Object.fromEntries(labelsOf(key).map((value, i) => [layouts[kind].labels[i], value]));
       if ('cause' in labels) {
         const { cause } = labels;
         delete labels.cause;
         Object.assign(labels, { side: causes[cause as Cause]?.side ?? 'ballast', cause });
       }
-      return read(row, at, labels);
-    });
+      yield* read(row, at, labels);
+    }
+  };
 }
 
 function field<K extends Kind>(kind: K, name: FieldOf<K>, more: Labels = {}, divisor = 1): Source {
@@ -120,7 +121,7 @@ function family(type: Family['type']) {
     name: `ballast_${name}`,
     type,
     help,
-    samples: (scrape) => sources.flatMap((source) => source(scrape)),
+    sources,
   });
 }
 

@@ -10,10 +10,12 @@ import {
   KINDS,
   type Kind,
   keyOf,
+  LAYOUT,
   labelsOf,
   layouts,
   type Rows,
   rowOf,
+  translate,
 } from './rows.ts';
 
 export const METRICS_CONTENT_TYPE = 'text/plain; version=0.0.4; charset=utf-8';
@@ -24,8 +26,8 @@ const REMEMBERED_ENDS = 64;
 export interface SavedMetrics {
   format: number;
   primary: string;
-  slots: Record<string, readonly string[]>;
-  rows: Record<string, Record<string, number[]>>;
+  layout: string;
+  rows: Rows;
 }
 
 /** The primary's sums. No counter ever falls: of a process that has ended, its last snapshot stays. */
@@ -46,7 +48,8 @@ export class Metrics {
 
   record(snapshot: TelemetrySnapshot): void {
     const newest = this.live.get(snapshot.pid)?.takenAt ?? this.ends.get(snapshot.pid) ?? Number.NEGATIVE_INFINITY;
-    if (snapshot.takenAt > newest) this.live.set(snapshot.pid, snapshot);
+    if (snapshot.takenAt <= newest) return;
+    this.live.set(snapshot.pid, { ...snapshot, layout: LAYOUT, rows: translate(snapshot.rows, snapshot.layout) });
   }
 
   /** Call it when the process has exited, after `record` of its last snapshot. */
@@ -101,21 +104,13 @@ export class Metrics {
 
   /** Leaves out the living processes: they go on to report to the next primary. */
   save(): SavedMetrics {
-    const slots = Object.fromEntries(KINDS.map((kind) => [kind, layouts[kind].slots]));
-    return { format: SAVE_FORMAT, primary: this.id, slots, rows: clearGauges(this.sum([])) };
+    return { format: SAVE_FORMAT, primary: this.id, layout: LAYOUT, rows: clearGauges(this.sum([])) };
   }
 
   /** Takes over the totals of the primary before. A later save of the same one replaces them. */
   restore(saved: SavedMetrics): void {
     if (saved.format !== SAVE_FORMAT || ![saved.primary, ''].includes(this.inherited.primary)) return;
-    const rows = emptyRows();
-    for (const kind of KINDS) {
-      const places = layouts[kind].slots.map((slot) => saved.slots[kind]?.indexOf(slot) ?? -1);
-      for (const [key, values] of Object.entries(saved.rows[kind] ?? {})) {
-        rows[kind][key] = places.map((place) => values[place] ?? 0);
-      }
-    }
-    this.inherited = { primary: saved.primary, rows };
+    this.inherited = { primary: saved.primary, rows: translate(saved.rows, saved.layout) };
   }
 
   private count(kind: Kind, ...labels: string[]): void {

@@ -4,7 +4,7 @@ import type { TailFilter } from './entry.ts';
 import { createLogger, droppedLogLines, reopenLogs } from './log.ts';
 import { monotonicMs, type ProcessMessage, type ThreadMessage } from './messages.ts';
 import { type Resources, readResources } from './resources.ts';
-import { addRow, emptyRows, type Kind, keyOf, layouts, type Rows } from './rows.ts';
+import { addRow, emptyRows, type Kind, keyOf, LAYOUT, layouts, type Rows } from './rows.ts';
 
 const RECENT_FAILURES = 20;
 
@@ -14,6 +14,8 @@ export interface TelemetrySnapshot {
   /** Orders one process's snapshots. */
   takenAt: number;
   rows: Rows;
+  /** After an upgrade, the primary may be of another version. */
+  layout: string;
   resources: Resources;
   /** For each living worker, how long ago its loop last turned. */
   silentMs: Record<string, number>;
@@ -67,7 +69,15 @@ export class ProcessTelemetry {
     }
     addRow(rows, 'dropped', keyOf('events'), [droppedLogLines()]);
     const failures = [...this.failures];
-    return { pid: process.pid, takenAt: monotonicMs(), rows, resources: readResources(), silentMs, failures };
+    return {
+      pid: process.pid,
+      takenAt: monotonicMs(),
+      rows,
+      layout: LAYOUT,
+      resources: readResources(),
+      silentMs,
+      failures,
+    };
   }
 
   /** Requests that pass any of the filters go to `onTail`. With none, `tail` costs nothing. */

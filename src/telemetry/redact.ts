@@ -1,5 +1,5 @@
 const SECRET_WORDS = 'token|secret|passw|pwd|key|auth|sig|sess|sid|cred|jwt|code|otp|ticket|saml|assertion|pass|hmac';
-const SUSPECT = new RegExp(`${SECRET_WORDS}|%|eyJ`, 'i');
+const SUSPECT = new RegExp(`${SECRET_WORDS}|%|@|eyJ`, 'i');
 /** Short words count only as a whole part of a name, so that `keyword`, `author` and `design` stay readable. */
 const SECRET_NAME = new RegExp(
   [
@@ -8,10 +8,13 @@ const SECRET_NAME = new RegExp(
     '^(auth_?)?code$|^code_verifier$',
   ].join('|'),
 );
-const PARAMETER = /([?&;#])([^=?&;#]*)=([^&;#]*)/g;
+/** A parameter of the query, or of a path's segment (`;name=value`). */
+const PARAMETER = /[?&#][^=?&#]*=[^&#]*|;[^=?;#/]*=[^?;#/]*/g;
 const USER_INFO = /^([a-z][a-z0-9+.-]*:\/\/)[^/?#]*@/i;
 const HIDDEN = 'REDACTED';
 const MAX_NESTING = 3;
+/** More than a line shows, and little enough that no target makes this slow. */
+const LONGEST = 2048;
 
 function decode(text: string): string {
   return text.replace(/%([0-9a-f]{2})/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16)));
@@ -26,10 +29,12 @@ function isSecret(name: string, value: string, depth: number): boolean {
 
 /** A target or a URL without the values of parameters that look like credentials, and without `user:password@`. */
 export function redact(url: string, depth = 0): string {
-  const bare = url.charCodeAt(0) === 0x2f ? url : url.replace(USER_INFO, `$1${HIDDEN}@`);
-  const equals = bare.indexOf('=');
-  if (equals < 0 || !(SUSPECT.test(bare) || bare.includes('@'))) return bare;
-  return bare.replace(PARAMETER, (whole, mark, name, value) =>
-    value !== '' && isSecret(name, value, depth) ? `${mark}${name}=${HIDDEN}` : whole,
-  );
+  const shown = url.length > LONGEST ? url.slice(0, LONGEST) : url;
+  const bare = shown.startsWith('/') ? shown : shown.replace(USER_INFO, `$1${HIDDEN}@`);
+  if (!bare.includes('=') || !SUSPECT.test(bare)) return bare;
+  return bare.replace(PARAMETER, (whole) => {
+    const value = whole.slice(whole.indexOf('=') + 1);
+    const name = whole.slice(1, -value.length - 1);
+    return value !== '' && isSecret(name, value, depth) ? `${whole[0]}${name}=${HIDDEN}` : whole;
+  });
 }

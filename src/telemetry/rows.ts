@@ -135,3 +135,20 @@ export function clearGauges(rows: Rows): Rows {
   }
   return rows;
 }
+
+/** This version's layout, which goes with any rows that another version may come to read. */
+export const LAYOUT = JSON.stringify(Object.fromEntries(KINDS.map((kind) => [kind, layouts[kind].slots])));
+
+/** Rows in this version's layout. What it does not know is dropped, and what is new to it begins at 0. */
+export function translate(theirs: Partial<Rows>, layout: string): Rows {
+  if (layout === LAYOUT) return theirs as Rows;
+  const slots: Record<string, string[] | undefined> = JSON.parse(layout);
+  const rows = emptyRows();
+  for (const kind of KINDS) {
+    const places = layouts[kind].slots.map((slot) => slots[kind]?.indexOf(slot) ?? -1);
+    for (const [key, values] of Object.entries(theirs[kind] ?? {})) {
+      rows[kind][key] = places.map((place) => values[place] ?? 0);
+    }
+  }
+  return rows;
+}

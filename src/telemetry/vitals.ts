@@ -6,7 +6,7 @@ import { layouts, observe } from './rows.ts';
 
 const WORKER = layouts.worker.at;
 export const BEAT_MS = 100;
-const BEATS_A_READING = 10;
+const BEATS_A_READING = 5;
 
 /** This thread's time on a core and waiting for one, in milliseconds; zeros where the kernel does not tell. */
 function readSchedule(): number[] {
