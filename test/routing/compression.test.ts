@@ -98,6 +98,21 @@ describe.each(ways)('compression on %s over %s', (...way) => {
     expect(received.equals(Buffer.concat(Array(blocks).fill(block)))).toBe(true);
   });
 
+  it('blames a client that never reads again, and lets go of its server', async () => {
+    const block = randomBytes(256 * 1024);
+    const endless = (_, response) => {
+      const pour = (error) => error || response.write(block, pour);
+      response.writeHead(200, HTML);
+      pour();
+    };
+    const site = await start(endless, { timeouts: { progress: '1s' } });
+    const { upload, response } = site.open('/', accepting('gzip'));
+    upload.end();
+    await response;
+    expect((await site.proxy.story()).cause).toBe('client_timeout');
+    await until(() => site.backend.sockets.size === 0);
+  });
+
   it('never passes a cut body off as whole', async () => {
     const site = await start((_, response) => response.writeHead(200, HTML).write(PAGE, () => response.destroy()));
     await expect(site.ask('/', accepting('gzip')).then(({ bytes }) => gunzipSync(bytes))).rejects.toThrow();

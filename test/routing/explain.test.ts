@@ -7,6 +7,9 @@ import { loadConfig } from '../../src/config/load.ts';
 import { formatProblem } from '../../src/config/problems.ts';
 import { hiddenRouteWarnings } from '../../src/routing/hidden.ts';
 
+// Each run of the CLI adds a listener.
+process.stdout.setMaxListeners(0);
+
 const folder = mkdtempSync(join(tmpdir(), 'ballast-explain-'));
 const file = join(folder, 'ballast.yaml');
 afterAll(() => rmSync(folder, { recursive: true }));

@@ -3,7 +3,9 @@ import { hashSync } from 'bcryptjs';
 import { describe, expect, it } from 'vitest';
 import { matchesHash } from '../../src/routing/password-hashes.ts';
 import { verifyPassword } from '../../src/routing/password-queue.ts';
-import { startBackend } from '../support/backends.ts';
+import { startBackend, startRawBackend } from '../support/backends.ts';
+import { startProxy, transports } from '../support/proxy.ts';
+import { exchangeRaw } from '../support/raw.ts';
 import { findTool, hasTool } from '../support/tools.ts';
 import { until } from '../support/wait.ts';
 import { startSite, ways } from './client.ts';
@@ -123,6 +125,20 @@ describe.each(ways)('guards on %s over %s', (...way) => {
       expect(site.backend.requests.map(({ url }) => url)).toEqual(['/open']);
     });
   });
+});
+
+it.each(transports)('on %s, a TCP route counts connections against its rate limit', async (transport) => {
+  const backend = await startRawBackend((socket) => socket.end('hello'));
+  const proxy = await startProxy(transport, {
+    listeners: { db: { mode: 'tcp' } },
+    routes: [{ match: { listener: 'db', client: '127.0.0.0/8' }, rate_limit: '1/h', pool: 'db' }],
+    pools: { db: { servers: [backend.address] } },
+  });
+  expect(await exchangeRaw(proxy.port, '')).toBe('hello');
+  // The reset may come before the client has seen its connection open.
+  expect(await exchangeRaw(proxy.port, '').catch(() => '')).toBe('');
+  await until(() => proxy.stories.some(({ cause }) => cause === 'rate_limited'));
+  expect(backend.connections).toBe(1);
 });
 
 describe('passwords', () => {

@@ -6,6 +6,14 @@ import { findHiddenRoutes } from '../../src/routing/hidden.ts';
 import { compileRules } from '../../src/routing/rules.ts';
 import { configOf, requestTo, rulesOf, send } from './offline.ts';
 
+const base = configOf([{}]);
+
+/** Spares the loader, for matches that are already in the model's form. */
+function withMatches(matches) {
+  const [route] = base.routes;
+  return { ...base, routes: matches.map((match) => ({ ...route, match: { ...route.match, ...match } })) };
+}
+
 describe('a match', () => {
   it.each([
     [{ host: 'app.test' }, { headers: { Host: 'App.Test.:8080' } }, { headers: { Host: 'app.test.evil' } }],
@@ -53,15 +61,16 @@ describe('a match', () => {
   );
 
   it('finds the right one of 10,000 routes', () => {
-    const routes = Array.from({ length: 10_000 }, (_, i) => ({
-      name: `r${i}`,
-      match: { host: `h${i % 100}.test`, path_prefix: `/p${Math.floor(i / 100)}` },
-    }));
-    const config = configOf(routes);
+    const config = withMatches(
+      Array.from({ length: 10_000 }, (_, i) => ({
+        host: [`h${i % 100}.test`],
+        path_prefix: [`/p${Math.floor(i / 100)}`],
+      })),
+    );
     const rules = compileRules(config, new Map()).get('web');
-    for (let i = 0; i < routes.length; i += 37) {
-      const { host, path_prefix } = routes[i].match;
-      expect(send(rules, `${path_prefix}/x`, { headers: { Host: host } }).name).toBe(`r${i}`);
+    for (let i = 0; i < config.routes.length; i += 37) {
+      const { host, path_prefix } = config.routes[i].match;
+      expect(rules.match(requestTo(rules, `${path_prefix}/x`, { headers: { Host: host } })).index).toBe(i);
     }
     expect(findHiddenRoutes(config)).toEqual([]);
   });
@@ -96,7 +105,7 @@ describe('among generated routes', () => {
   const match = fc.subarray(Object.keys(keys), { maxLength: 3 }).chain((chosen) => {
     return fc.record(Object.fromEntries(chosen.map((key) => [key, keys[key]])), { noNullPrototype: true });
   });
-  const routeLists = fc.array(fc.record({ match }), { minLength: 1, maxLength: 8 });
+  const matchLists = fc.array(match, { minLength: 1, maxLength: 8 });
 
   function* everyRequest(rules) {
     for (const Host of ['a.test', 'ab.test', 'x.a.test', 'y.a.test', 'z.test', 'test', '']) {
@@ -108,8 +117,8 @@ describe('among generated routes', () => {
 
   it('the index chooses as a plain scan does, and never a route that is called hidden', () => {
     fc.assert(
-      fc.property(routeLists, (routes) => {
-        const config = configOf(routes);
+      fc.property(matchLists, (matches) => {
+        const config = withMatches(matches);
         const rules = compileRules(config, new Map()).get('web');
         const plain = config.routes.map((route) => compileConditions(route.match));
         const hidden = findHiddenRoutes(config).map(({ index }) => index);

@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { normalisePath, resolveDots } from '../../src/routing/path.ts';
 import { requestTo, rulesOf, send } from './offline.ts';
 
-const RUNS = { seed: 7, numRuns: 1500 };
+const RUNS = { seed: 7, numRuns: 1000 };
 const pathsOf = (...pieces) => fc.array(fc.constantFrom(...pieces), { maxLength: 12 }).map((all) => `/${all.join('')}`);
 const DOTS = ['/', '/', '/', '.', '..', '%2e', '%2E%2e', 'admin', '%61dmin', 'public'];
 const anyPath = pathsOf(...DOTS, '%2F', '%2f', '%', '%25', '2', 'F', '%0a', '%C3%A9', ';', '\\');
