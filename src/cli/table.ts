@@ -81,4 +81,21 @@ export const commands: CommandEntry[] = [
     ],
     load: () => import('./commands/explain.ts'),
   },
+  {
+    usage: 'doctor',
+    summary: "Check this machine's limits and the transport",
+    reports: true,
+    load: () => import('./commands/doctor.ts'),
+  },
+  {
+    usage: 'build-native',
+    summary: 'Compile the addon of the native transport',
+    options: [['--node <path>', 'For this Node (default: the one that runs Ballast)']],
+    load: () => import('./commands/build-native.ts'),
+  },
+  {
+    usage: 'completions <shell>',
+    summary: 'Print completions for bash, zsh or fish',
+    load: () => import('./commands/completions.ts'),
+  },
 ];

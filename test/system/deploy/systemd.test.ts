@@ -1,0 +1,43 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { startBackend } from '../../support/backends.ts';
+import { tempFolder } from '../../support/folder.ts';
+import { startInstance } from '../../support/instance.ts';
+import { launch, output } from '../../support/programs.ts';
+import { hasTool } from '../../support/tools.ts';
+import { until } from '../../support/wait.ts';
+
+const UNIT = 'deploy/systemd/ballast.service';
+
+describe.runIf(hasTool('systemd-analyze', 'systemd-notify', 'systemd-sysusers', 'socat'))('under systemd', () => {
+  it('has a unit that systemd verifies without a word, and rates as well confined', async () => {
+    expect(await output(['sh', '-c', `systemd-analyze verify ${UNIT} 2>&1`])).toBe('');
+    const rating = await output(['systemd-analyze', 'security', '--offline=true', '--threshold=25', UNIT]);
+    expect(rating).toMatch(/Overall exposure level.* OK/);
+  });
+
+  it("creates the unit's user", async () => {
+    const root = tempFolder();
+    await output(['mkdir', join(root, 'etc')]);
+    await output(['systemd-sysusers', `--root=${root}`, join(process.cwd(), 'deploy/systemd/ballast.sysusers')]);
+    expect(readFileSync(join(root, 'etc/passwd'), 'utf8')).toMatch(/^ballast:/);
+  });
+
+  it('tells the notification socket when it is ready, reloading and stopping, under one PID', async () => {
+    const socket = join(tempFolder(), 'notify');
+    const manager = launch(['socat', '-u', `UNIX-RECV:${socket}`, '-']);
+    await until(() => existsSync(socket));
+    const states = () => (manager.text.match(/READY|RELOADING|STOPPING/g) ?? []).join(' ');
+    const config = { pools: { app: { servers: [(await startBackend()).address] } } };
+    const instance = await startInstance(config, { env: { NOTIFY_SOCKET: socket } });
+    await until(() => states() === 'READY');
+    await instance.reload();
+    await until(() => states() === 'READY RELOADING READY');
+    expect((await instance.cli('upgrade')).status).toBe(0);
+    expect((await instance.status()).pid).toBe(instance.pid);
+    instance.signal('SIGTERM');
+    expect(await instance.exited).toBe(0);
+    await until(() => states().endsWith('READY STOPPING'));
+  });
+});
