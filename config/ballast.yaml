@@ -34,3 +34,4 @@ metrics:
 log:
   level: info
   access: stdout
+  only: errors # or all; the demo sends a few requests a second of its own

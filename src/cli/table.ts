@@ -28,6 +28,28 @@ export const commands: CommandEntry[] = [
     load: () => import('./commands/status.ts'),
   },
   {
+    usage: 'diagnose',
+    summary: 'Say who is at fault now: a client, the network, a server or Ballast',
+    needs: 'instance',
+    reports: true,
+    options: [['--check', 'Exit 1 if there is a finding']],
+    load: () => import('./commands/diagnose.ts'),
+  },
+  {
+    usage: 'tail',
+    summary: 'Show requests as they end',
+    needs: 'instance',
+    reports: true,
+    options: [
+      ['--status <codes>', 'Only these statuses: 502, 5xx or 400-404', 'repeated'],
+      ['--cause <causes>', 'Only these causes, or sides: client, network, server, ballast', 'repeated'],
+      ['--pool <names>', 'Only these pools', 'repeated'],
+      ['--slower-than <duration>', 'Only those that took longer, such as 500ms'],
+      ['--errors', 'Only those with a cause, or a status of 400 or more'],
+    ],
+    load: () => import('./commands/tail.ts'),
+  },
+  {
     usage: 'reload',
     summary: 'Apply the edited config, all of it or none',
     needs: 'instance',

@@ -20,6 +20,7 @@ import { factsOf } from './observe.ts';
 import type { ReloadReport, StatusReport, UpgradeReport } from './reports.ts';
 import { Serial } from './serial.ts';
 import type { SupervisorLink } from './supervisor-link.ts';
+import { Watcher } from './watcher.ts';
 
 const MAX_WAITING_CHANGES = 256;
 /** How long a forced stop leaves the workers to log what they cut. */
@@ -33,6 +34,7 @@ export class Primary {
   readonly log: Logger;
   readonly metrics = new Metrics();
   readonly deployment: Deployment;
+  readonly watcher: Watcher;
   lastReload: StatusReport['last_reload'] = null;
   /** Once another primary has taken over: its admin socket. */
   successorSocket = '';
@@ -54,6 +56,7 @@ export class Primary {
     this.source = loadSource(launch, Deployment.inheritedText(greeting));
     this.log = createLogger(this.config.log.level);
     this.deployment = new Deployment(supervisor, this.source, this.log, this.metrics);
+    this.watcher = new Watcher(this.metrics, () => this.gather(), greeting.reason === 'start');
     this.endpoints = new Endpoints(supervisor, this);
   }
 
@@ -208,6 +211,7 @@ export class Primary {
     if (this.greeting.reason === 'replace') this.metrics.countRestart();
     await this.deployment.takeOver(checkpoint);
     await this.endpoints.serveOn(this.deployment.layout);
+    void this.watcher.run(this.retiring, (err) => this.log.debug({ err }, 'the counts could not be sampled'));
     this.watch?.start(() => this.obey('reload', 'watch'));
   }
 

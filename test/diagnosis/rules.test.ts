@@ -67,7 +67,10 @@ describe('the diagnosis', () => {
   it("takes an application's slow paths and rare errors for normal", () => {
     const time = timeline();
     let seed = 1;
-    const random = () => (seed = (seed * 48271) % 2147483647) / 2147483647;
+    const random = () => {
+      seed = (seed * 48271) % 2147483647;
+      return seed / 2147483647;
+    };
     const request = () => ({
       ms: random() < 0.05 ? 2000 : 200 * random(),
       cause: random() < 0.001 ? 'server_error' : null,

@@ -1,7 +1,9 @@
 import { sendMetrics } from '../monitor.ts';
 import { describeStatus } from '../observe.ts';
+import { pageFile } from './dashboard.ts';
 import type { AdminRoute } from './route.ts';
 import * as servers from './servers.ts';
+import { tail } from './tail.ts';
 
 const POOL = '/v1/pools/:pool';
 const SERVER = `${POOL}/servers/:server`;
@@ -9,6 +11,15 @@ const SERVER = `${POOL}/servers/:server`;
 /** Every call of the admin API; docs/admin-api.md describes them. */
 export const routes: AdminRoute[] = [
   { method: 'GET', path: '/v1/status', handle: ({ primary }) => describeStatus(primary) },
+  { method: 'GET', path: '/v1/diagnose', handle: ({ primary }) => primary.watcher.diagnose() },
+  { method: 'GET', path: '/v1/tail', handle: tail },
+  {
+    method: 'GET',
+    path: '/v1/overview',
+    handle: ({ primary, query }) => primary.watcher.overview(query.get('find') ?? ''),
+  },
+  { method: 'GET', path: '/', public: true, handle: pageFile },
+  { method: 'GET', path: '/dashboard/:file', public: true, handle: pageFile },
   { method: 'GET', path: '/metrics', handle: ({ primary, response }) => sendMetrics(primary, response) },
   { method: 'POST', path: '/v1/reload', handle: ({ primary, caller }) => primary.change(() => primary.reload(caller)) },
   {

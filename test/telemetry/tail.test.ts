@@ -1,0 +1,67 @@
+import { spawn } from 'node:child_process';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { startBackend } from '../support/backends.ts';
+import { BALLAST, startInstance } from '../support/instance.ts';
+import { send } from '../support/raw.ts';
+import { freePort, until } from '../support/wait.ts';
+
+let instance;
+let port;
+
+beforeAll(async () => {
+  port = await freePort();
+  const pools = { app: { servers: [`127.0.0.1:${port}`] }, dead: { servers: [`127.0.0.1:${await freePort()}`] } };
+  instance = await startInstance({ pools, routes: [{ match: { path: '/dead' }, pool: 'dead' }, { pool: 'app' }] });
+});
+afterAll(() => instance.stop());
+
+async function tail(...args) {
+  const child = spawn(process.execPath, [BALLAST, 'tail', '--socket', instance.ready.admin.socket, ...args]);
+  onTestFinished(() => void child.kill());
+  const output = { stdout: '', stderr: '' };
+  for (const name in output) child[name].setEncoding('utf8').on('data', (text) => (output[name] += text));
+  await until(() => output.stderr.includes('Watching'));
+  return output;
+}
+
+describe('ballast tail', () => {
+  it('shows each watcher what its own filter lets through, as text', async () => {
+    await startBackend(({ url }, response) => {
+      setTimeout(() => response.writeHead(url === '/missing' ? 404 : 200).end(), url.startsWith('/slow') ? 900 : 0);
+    }, port);
+    const [statuses, causes, slow] = await Promise.all([
+      tail('--status', '404,5xx', '--json'),
+      tail('--cause', 'server', '--pool', 'dead', '--json'),
+      tail('--slower-than', '800ms'),
+    ]);
+    for (const path of ['/fine', '/missing', '/dead', '/slow"<b>\x9b2J']) await send(instance.port, { path });
+    await until(() => slow.stdout !== '');
+
+    const paths = ({ stdout }) =>
+      stdout
+        .trimEnd()
+        .split('\n')
+        .map((line) => JSON.parse(line).path);
+    expect(paths(statuses)).toEqual(['/missing', '/dead']);
+    expect(paths(causes)).toEqual(['/dead']);
+    expect(slow.stdout).toMatch(/^\S+ 200 +127\.0\.0\.1 GET \S+\/slow"<b>\\u009b2J > app\/\S+ [\d.]+ m?s\n$/);
+  });
+
+  it('goes on through an upgrade', async () => {
+    const output = await tail('--errors');
+    await instance.api('POST', '/v1/upgrade');
+    await until(async () => (await send(instance.port, { path: '/dead' })) && output.stdout !== '');
+    expect(output.stdout).toContain('server: connect_refused');
+  });
+
+  it.each([
+    ['status=5x', 'write 502, 5xx or 400-404'],
+    ['cause=nope', 'connect_refused'],
+    ['pool=nope', 'use app, dead'],
+    ['slower_than=5', 'unit'],
+    ['path=/', 'no filter "path"'],
+  ])('refuses %s, and says what would do', async (query, hint) => {
+    const { status, body } = await instance.api('GET', `/v1/tail?${query}`);
+    expect([status, body.error]).toEqual([400, expect.stringContaining(hint)]);
+  });
+});
