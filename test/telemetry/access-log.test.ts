@@ -5,9 +5,10 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { writeDevelopmentCertificate } from '../../src/certs/generate.ts';
+import { JsonFormat } from '../../src/telemetry/json-format.ts';
 import { Line } from '../../src/telemetry/line.ts';
 import { redact } from '../../src/telemetry/redact.ts';
-import { Page } from '../../src/telemetry/sink.ts';
+import { MAX_LINE_BYTES, Page } from '../../src/telemetry/sink.ts';
 import { startBackend, startRawBackend } from '../support/backends.ts';
 import { tempFolder } from '../support/folder.ts';
 import { startProxy, transports } from '../support/proxy.ts';
@@ -167,6 +168,29 @@ describe('the access log', () => {
     proxy.telemetry.reopen();
     await send(proxy.port);
     expect(await until(() => linesOf(`${file}.1`)[0])).toContain('"status":200');
+  });
+
+  it('keeps the longest story that there can be within one write', () => {
+    const long = '\xff'.repeat(5000);
+    const times = { startedAt: 1, connectedAt: 1e9, sentAt: 2e9, receivedAt: 2e9, answeredAt: 3e9, endedAt: 4e9 };
+    const failure = { cause: 'server_tls_failed', detail: long, status: 502, ...times };
+    const waits = { queueMs: 1e9, handshakeMs: 1e9, clientWaitMs: 1e9, bytesIn: 2 ** 53, bytesOut: 2 ** 53 };
+    const story = { ...failure, ...waits, attemptCount: 9, attempts: Array(9).fill({ ...failure, server: long }) };
+    const connection = { tlsInfo: () => ({ version: long, cipher: long }) };
+    const peer = { secure: true, serverName: long, identity: { subject: long }, connection };
+    const head = { method: long, version: '1.1', get: () => `${TRACE}-${long}` };
+    const facts = {
+      head,
+      peer,
+      clientAddress: long,
+      id: () => long,
+      originalHost: () => long,
+      originalTarget: () => long,
+    };
+    const page = new Page();
+    new JsonFormat('0.0').request(page, story, facts, long, { label: long, pool: long });
+    expect(page.end).toBeLessThanOrEqual(MAX_LINE_BYTES - 8);
+    expect(JSON.parse(page.bytes.toString('latin1', 0, page.end)).attempts).toHaveLength(5);
   });
 
   it('writes any text and any number so that JSON reads them back', () => {
