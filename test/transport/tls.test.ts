@@ -10,10 +10,10 @@ import { connectTls } from '../support/tls.ts';
 import { until, untilSteady } from '../support/wait.ts';
 import { echoing, startRig, transports } from './rig.ts';
 
-const authority = await generateAuthority();
-const stranger = await generateAuthority('Another CA');
-const leaf = await generateCertificate(['a.test', '127.0.0.1'], { authority, keyType: 'ecdsa' });
-const forged = await generateCertificate(['a.test'], { authority: stranger, keyType: 'ecdsa' });
+const authority = generateAuthority();
+const stranger = generateAuthority('Another CA');
+const leaf = generateCertificate(['a.test', '127.0.0.1'], { authority, keyType: 'ecdsa' });
+const forged = generateCertificate(['a.test'], { authority: stranger, keyType: 'ecdsa' });
 const pairOf = ({ cert, key }) => ({ chain: cert, key });
 const COMMON = { minVersion: '1.2', maxVersion: '1.3', ciphers: '', groups: '' };
 const SERVER = { ...COMMON, alpn: ['h2', 'http/1.1'], keyPairs: [pairOf(leaf)], clientAuth: null };
