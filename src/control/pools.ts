@@ -1,0 +1,249 @@
+import type { Ejection } from '../balancing/ejection.ts';
+import type { Change } from '../base/change.ts';
+import type { Certificate, Config, Membership, ServerConfig } from '../config/model.ts';
+import { Pacer } from '../health/prober.ts';
+import type { ServerStatus } from '../state/servers.ts';
+import { DrainFile } from './pools-drain-file.ts';
+import { noOverrides, seatServers } from './pools-members.ts';
+import { Pool, PoolError, type PoolMemory, type PoolServices } from './pools-pool.ts';
+import type { ServerDescription, ServerEvents, ServerRecord } from './pools-server.ts';
+import { Sources, sourceKey } from './pools-sources.ts';
+
+export { PoolError, type ServerDescription };
+
+export interface PoolEvents extends ServerEvents {
+  /** `statuses` has those of its new servers, which `onStatus` does not tell. */
+  onMembership(pool: string, membership: Membership): void;
+}
+
+export interface PoolsSnapshot {
+  pools: [name: string, PoolMemory][];
+  answers: ReturnType<Sources['snapshot']>;
+}
+
+const NAMES_LOGGED = 20;
+
+function isSame(a: Membership, b: Membership | undefined): boolean {
+  return JSON.stringify(a) === JSON.stringify(b);
+}
+
+function describeAll(records: Iterable<ServerRecord>): ServerDescription[] {
+  return Array.from(records, (record) => record.describe());
+}
+
+/**
+ * The primary's one source of truth on servers. The config, discovery and the admin API give each pool's members;
+ * probes, drains and ejections give each member's status. A `target` is a server's name, its address or its group.
+ */
+export class PoolRegistry {
+  private readonly pools = new Map<string, Pool>();
+  private readonly services: PoolServices;
+  private inherited = new Map<string, PoolMemory>();
+  private dns: Config['dns'] | null = null;
+  private file: DrainFile | null = null;
+  private stateDir = '';
+  private closed = false;
+
+  constructor(private readonly events: PoolEvents) {
+    this.services = { events, pacer: new Pacer(), sources: new Sources(events.log, (key) => this.sourceChanged(key)) };
+  }
+
+  /** Changes nothing, and starts nothing, before `commit`. */
+  prepare(
+    config: Config,
+    clientCertificates: Record<string, Certificate> = {},
+  ): Change & { memberships: Record<string, Membership> } {
+    const planned = new Map<string, Membership>();
+    for (const pool of config.pools) {
+      const overrides = (this.pools.get(pool.name) ?? this.inherited.get(pool.name))?.overrides ?? noOverrides();
+      planned.set(pool.name, seatServers(pool, overrides, (spec) => this.services.sources.finding(spec)).membership);
+    }
+    return {
+      memberships: Object.fromEntries(planned),
+      commit: () => this.commit(config, new Map(Object.entries(clientCertificates)), planned),
+      abandon() {},
+    };
+  }
+
+  memberships(): Record<string, Membership> {
+    return Object.fromEntries([...this.pools].map(([name, pool]) => [name, pool.membership]));
+  }
+
+  statuses(pool: string): [pool: string, address: string, status: ServerStatus][] {
+    return [...(this.pools.get(pool)?.records ?? [])].map(([address, record]) => [pool, address, record.status]);
+  }
+
+  /** Of one target, or of the whole pool. */
+  describe(name: string, target?: string): ServerDescription[] {
+    const pool = this.require(name);
+    return describeAll(target === undefined ? pool.records.values() : pool.select(target).records);
+  }
+
+  /** The names of the servers that the admin API has removed. */
+  removed(name: string): string[] {
+    return this.require(name).overrides.removed.map((entry) => entry.name);
+  }
+
+  /** A worker has ejected a server; every process is told. */
+  eject(event: Ejection): void {
+    this.pools.get(event.pool)?.records.get(event.address)?.eject(event);
+  }
+
+  setClientCertificate(name: string, certificate: Certificate): void {
+    const pool = this.pools.get(name);
+    pool?.configure(pool.config, certificate);
+  }
+
+  drain(name: string, target: string, force = false): ServerDescription[] {
+    const pool = this.require(name);
+    const selection = pool.select(target);
+    if (!force) pool.requireOthers(selection, target);
+    pool.drains.add(selection.selector);
+    this.update(pool);
+    return describeAll(selection.records);
+  }
+
+  /** Also ends an ejection. */
+  enable(name: string, target: string): ServerDescription[] {
+    const pool = this.require(name);
+    const selection = pool.select(target);
+    pool.enable(selection);
+    this.update(pool);
+    for (const record of selection.records) record.pardon();
+    return describeAll(selection.records);
+  }
+
+  /** True once a probe begun after this call has passed on each server, and each is up. False if `signal` fires. */
+  async untilHealthy(name: string, target: string, signal: AbortSignal): Promise<boolean> {
+    const { records } = this.require(name).select(target);
+    const verdicts = await Promise.all(records.map((record) => record.untilHealthy(signal)));
+    return verdicts.length > 0 && verdicts.every(Boolean);
+  }
+
+  add(name: string, server: ServerConfig): ServerDescription[] {
+    const pool = this.require(name);
+    pool.add(server);
+    this.update(pool);
+    return this.describe(name, server.name);
+  }
+
+  /** Returns them as they were. */
+  remove(name: string, target: string, force = false): ServerDescription[] {
+    const pool = this.require(name);
+    const selection = pool.select(target);
+    if (!force) pool.requireOthers(selection, target);
+    pool.remove(selection);
+    this.update(pool);
+    return describeAll(selection.records);
+  }
+
+  reweight(name: string, target: string, weight: number, force = false): ServerDescription[] {
+    const pool = this.require(name);
+    const selection = pool.select(target);
+    if (weight === 0 && !force) pool.requireOthers(selection, target);
+    pool.reweight(selection, weight);
+    this.update(pool);
+    return describeAll(selection.records);
+  }
+
+  /** Forgets additions, removals and weights, but no drain. Returns the whole pool. */
+  reset(name: string, target?: string): ServerDescription[] {
+    const pool = this.require(name);
+    if (target === undefined) Object.assign(pool.overrides, noOverrides());
+    else pool.reset(target);
+    this.update(pool);
+    return this.describe(name);
+  }
+
+  /** Survives JSON. */
+  snapshot(): PoolsSnapshot {
+    const pools = [...this.pools].map(([name, pool]): [string, PoolMemory] => [name, pool.snapshot()]);
+    return { pools, answers: this.services.sources.snapshot() };
+  }
+
+  /** Before the first `prepare`. */
+  restore({ pools, answers }: PoolsSnapshot): void {
+    this.inherited = new Map(pools);
+    this.services.sources.restore(answers);
+  }
+
+  /** Stops the probes and discovery. All that is known can still be read. */
+  close(): void {
+    this.closed = true;
+    this.services.sources.close();
+    for (const pool of this.pools.values()) pool.close();
+  }
+
+  private require(name: string): Pool {
+    const pool = this.pools.get(name);
+    if (pool !== undefined) return pool;
+    throw new PoolError('not_found', `there is no pool "${name}"; there are: ${[...this.pools.keys()].join(', ')}`);
+  }
+
+  private commit(config: Config, certificates: Map<string, Certificate>, planned: Map<string, Membership>): void {
+    const starting = this.file === null;
+    if (config.state_dir !== this.stateDir) this.file = new DrainFile(config.state_dir, this.events.log);
+    this.stateDir = config.state_dir;
+    this.dns = config.dns;
+    for (const [name, pool] of this.pools) {
+      if (planned.has(name)) continue;
+      pool.close();
+      this.pools.delete(name);
+    }
+    for (const entry of config.pools) {
+      const drains = (starting && this.file?.found.get(entry.name)) || [];
+      const memory = this.inherited.get(entry.name) ?? { overrides: noOverrides(), drains, servers: [] };
+      const pool = this.pools.get(entry.name) ?? new Pool(entry, memory, this.services);
+      this.pools.set(entry.name, pool);
+      pool.configure(entry, certificates.get(entry.name) ?? null);
+      pool.reseat();
+      if (starting && pool.drains.size > 0) {
+        this.events.log.info({ pool: entry.name, servers: [...pool.drains] }, 'servers stay drained');
+      }
+      // Discovery or the admin API may have spoken since the plan was made.
+      if (!isSame(pool.membership, planned.get(entry.name))) this.events.onMembership(entry.name, pool.membership);
+    }
+    this.inherited.clear();
+    this.followAndSave();
+  }
+
+  private update(pool: Pool): void {
+    this.reseat(pool);
+    this.followAndSave();
+    if (this.closed) pool.close();
+  }
+
+  private reseat(pool: Pool): void {
+    const before = pool.membership;
+    pool.reseat();
+    if (!isSame(pool.membership, before)) this.events.onMembership(pool.config.name, pool.membership);
+  }
+
+  private sourceChanged(key: string): void {
+    for (const pool of this.pools.values()) {
+      if (!pool.seating.sources.some((spec) => sourceKey(spec) === key)) continue;
+      const before = pool.membership;
+      this.reseat(pool);
+      const [joined, left] = [namesOnlyIn(pool.membership, before), namesOnlyIn(before, pool.membership)];
+      const fields = { pool: pool.config.name, servers: pool.records.size, joined, left };
+      if (joined.length + left.length > 0) this.events.log.info(fields, 'discovery changed the servers');
+    }
+    this.saveDrains();
+  }
+
+  private followAndSave(): void {
+    const specs = [...this.pools.values()].flatMap((pool) => pool.seating.sources);
+    if (this.dns !== null && !this.closed) this.services.sources.follow(specs, this.dns);
+    this.saveDrains();
+  }
+
+  private saveDrains(): void {
+    const drained = [...this.pools].filter(([, pool]) => pool.drains.size > 0);
+    this.file?.save(new Map(drained.map(([name, pool]) => [name, [...pool.drains]])));
+  }
+}
+
+function namesOnlyIn(these: Membership, those: Membership): string[] {
+  const others = new Set(those.members.map(({ name }) => name));
+  return these.members.flatMap(({ name }) => (others.has(name) ? [] : [name])).slice(0, NAMES_LOGGED);
+}
