@@ -104,6 +104,12 @@ export const commands: CommandEntry[] = [
     load: () => import('./commands/explain.ts'),
   },
   {
+    usage: 'import <haproxy|nginx|traefik> <files...>',
+    summary: "Translate another proxy's config: the result on stdout, a report on stderr",
+    reports: true,
+    load: () => import('./commands/import.ts'),
+  },
+  {
     usage: 'doctor',
     summary: "Check this machine's limits and the transport",
     reports: true,

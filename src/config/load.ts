@@ -25,13 +25,14 @@ export function loadConfig(file: string): Loaded {
   return configFromText(text, file);
 }
 
-export function configFromText(text: string, file: string): Loaded {
+/** With `readFiles` off, no other file is opened, and the result is good only for finding faults. */
+export function configFromText(text: string, file: string, { readFiles = true } = {}): Loaded {
   const absolute = resolve(file);
   const source = new YamlSource(text, absolute);
   if (source.value === '' || source.value === null) {
     throw new ConfigError([{ file: absolute, line: 1, column: 1, path: [], message: 'the config is empty' }]);
   }
-  return load(source.value, dirname(absolute), absolute, source);
+  return load(source.value, dirname(absolute), absolute, source, readFiles);
 }
 
 /** `value` is what the file would hold. Its paths are relative to `baseDir`. */
@@ -39,11 +40,17 @@ export function configFromObject(value: unknown, baseDir: string): Loaded {
   return load(value, resolve(baseDir), null, null);
 }
 
-function load(value: unknown, baseDir: string, file: string | null, source: YamlSource | null): Loaded {
+function load(
+  value: unknown,
+  baseDir: string,
+  file: string | null,
+  source: YamlSource | null,
+  readFiles = true,
+): Loaded {
   const locate = (path: ConfigPath, part?: 'key') => source?.locate(path, part) ?? { line: 0, column: 0 };
   const toProblem = ({ path, message, part }: Fault): Problem => ({ file, ...locate(path, part), path, message });
   const validated = validate(value);
-  const context = new Context(validated, baseDir, file, locate);
+  const context = new Context(validated, baseDir, file, locate, readFiles);
   const config = validated.file && buildConfig(validated.file, context);
   const errors = [...(source?.problems ?? []), ...[...validated.faults, ...context.errors].map(toProblem)];
   if (config === null || errors.length > 0) throw new ConfigError(errors);

@@ -24,6 +24,7 @@ export class Context {
     private readonly baseDir: string,
     readonly file: string | null,
     readonly locate: (path: ConfigPath) => Position,
+    readonly readFiles: boolean,
   ) {
     for (const { path } of validated.faults) {
       for (let length = 0; length <= path.length; length++) this.faulty.add(path.slice(0, length).join('\0'));
@@ -86,6 +87,7 @@ export class Context {
 
   /** A file's bytes, read once however many routes name it; null after an error. */
   read(file: string, path: ConfigPath, maxMiB: number): Buffer | null {
+    if (!this.readFiles) return null;
     const absolute = this.resolve(file);
     try {
       if (statSync(absolute).size > maxMiB * 2 ** 20) throw new Error(`it is larger than ${maxMiB} MiB`);

@@ -118,7 +118,7 @@ function buildBasicAuth(
     if (line.trim() !== '' && !name.startsWith('#')) add(name, hash, [...path, 'file'], `${file}:${index + 1}: `);
   }
   for (const [name, hash] of Object.entries(users)) add(name, hash, [...path, 'users', name], '');
-  if (all.size === 0 && context.errors.length === errorsBefore)
+  if (all.size === 0 && context.readFiles && context.errors.length === errorsBefore)
     context.error(path, 'has no user, so nobody could pass');
   return { realm, users: Object.fromEntries(all) };
 }

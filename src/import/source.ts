@@ -1,0 +1,83 @@
+/** Reading another proxy's config files. Nothing else is opened, resolved or contacted. */
+import { readdirSync, statSync } from 'node:fs';
+import { isAbsolute, join, parse, sep } from 'node:path';
+import { describeFileError, readTextFile } from '../base/text-file.ts';
+
+export interface Place {
+  readonly file: string;
+  /** From 1; 0 for the file as a whole. */
+  readonly line: number;
+}
+
+/** Input that cannot be read at all. The command ends with status 2. */
+export class SyntaxFault extends Error {
+  constructor(
+    readonly place: Place,
+    reason: string,
+  ) {
+    super(`${formatPlace(place)}: ${reason}`);
+  }
+}
+
+const LARGEST_FILE_MIB = 16;
+
+export function formatPlace({ file, line }: Place): string {
+  return line > 0 ? `${file}:${line}` : file;
+}
+
+/** The text with LF line ends and no BOM. A fault is blamed on `from`, the directive that named the file. */
+export function readSource(file: string, from: Place = { file, line: 0 }): string {
+  try {
+    const stats = statSync(file);
+    if (stats.size > LARGEST_FILE_MIB * 2 ** 20) throw new Error(`it is larger than ${LARGEST_FILE_MIB} MiB`);
+    if (stats.isCharacterDevice() || stats.isBlockDevice()) throw new Error('it is a device');
+    return readTextFile(file);
+  } catch (error) {
+    throw new SyntaxFault(from, describeFileError(file, error));
+  }
+}
+
+/** The paths, with each folder replaced by the files in it that `wanted` names, in order. */
+export function expandFolders(paths: readonly string[], wanted: RegExp): string[] {
+  return paths.flatMap((path) => {
+    if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) return path;
+    const files = namesIn(path).filter((name) => wanted.test(name));
+    if (files.length === 0) throw new SyntaxFault({ file: path, line: 0 }, 'the folder holds no config file');
+    return files.map((name) => join(path, name));
+  });
+}
+
+/** The paths that a shell pattern with `*`, `?` or `[…]` names, in order. */
+export function expandPattern(pattern: string): string[] {
+  const { root } = parse(pattern);
+  let paths = [isAbsolute(pattern) ? root : '.'];
+  for (const part of pattern.slice(root.length).split(sep)) {
+    const names = (folder: string) => (/[*?[]/.test(part) ? namesIn(folder).filter(matcherOf(part)) : [part]);
+    paths = paths.flatMap((folder) => names(folder).map((name) => join(folder, name)));
+  }
+  return paths;
+}
+
+function matcherOf(part: string): (name: string) => boolean {
+  const source = part.replace(/\*+|\?|\[!?\w[\w-]*\]|\W/g, (piece) => {
+    if (piece[0] === '*') return '.*';
+    if (piece === '?') return '.';
+    return piece.length > 1 ? piece.replace('!', '^') : `\\${piece}`;
+  });
+  try {
+    const regex = new RegExp(`^${source}$`);
+    return (name) => regex.test(name);
+  } catch {
+    return () => false;
+  }
+}
+
+function namesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder)
+      .filter((name) => !name.startsWith('.'))
+      .sort();
+  } catch {
+    return [];
+  }
+}

@@ -1,0 +1,68 @@
+/** Writes a draft as a person would: short things on one line, and a blank line between the parts. */
+import { Document, isCollection, isNode, type Node, Pair, Scalar, YAMLMap, YAMLSeq } from 'yaml';
+import { printable } from '../base/printable.ts';
+import { COMMENT, type Draft, type Section, type Value } from './draft.ts';
+
+const ONE_LINE = 72;
+
+export function writeYaml(draft: Draft, heading: string): string {
+  const { listeners, routes, pools, settings } = draft;
+  const top = { listeners: Object.fromEntries(listeners), routes, pools: Object.fromEntries(pools), ...settings };
+  const root = mapOf(top, 0);
+  for (const { key } of root.items.slice(1)) key.spaceBefore = true;
+  const document = new Document(root);
+  document.commentBefore = commentOf(heading);
+  return document
+    .toString({ lineWidth: 0, flowCollectionPadding: true })
+    .replace(/^([^#"'\n]*: )\[ (.*) \]$/gm, '$1[$2]');
+}
+
+/** `depth` counts from the file's top: 1 is `pools`, and 2 one pool. */
+function nodeOf(value: Value, depth: number): Node | null {
+  if (value === undefined) return null;
+  if (typeof value !== 'object') return new Scalar(value);
+  const node = Array.isArray(value) ? listOf(value, depth) : mapOf(value, depth);
+  if (node.items.length === 0) return null;
+  const children = node.items.flatMap((item) => (item instanceof Pair ? [item.key, item.value] : [item]));
+  const plain = children.every(
+    (child) => isNode(child) && !child.commentBefore && (!isCollection(child) || child.flow),
+  );
+  const nests = !Array.isArray(value) || value.every((item) => typeof item !== 'object');
+  node.flow = depth > 2 && plain && nests && JSON.stringify(node.toJSON()).length <= ONE_LINE;
+  return node;
+}
+
+function mapOf(section: Section, depth: number): YAMLMap<Scalar, Node> {
+  const map = new YAMLMap<Scalar, Node>();
+  for (const [name, value] of Object.entries(section)) {
+    const node = nodeOf(value, depth + 1);
+    if (node === null) continue;
+    const key = new Scalar(/^[1-9]\d{0,8}$/.test(name) ? Number(name) : name);
+    key.commentBefore = commentAbove(value);
+    map.items.push(new Pair(key, node));
+  }
+  return map;
+}
+
+function listOf(values: Value[], depth: number): YAMLSeq<Node> {
+  const list = new YAMLSeq<Node>();
+  for (const value of values) {
+    const node = nodeOf(value, depth + 1);
+    if (node === null) continue;
+    node.commentBefore = commentAbove(value);
+    list.items.push(node);
+  }
+  return list;
+}
+
+function commentAbove(value: Value): string | undefined {
+  const comment = typeof value === 'object' && !Array.isArray(value) ? value[COMMENT] : undefined;
+  return comment === undefined ? undefined : commentOf(comment);
+}
+
+function commentOf(text: string): string {
+  return text
+    .split('\n')
+    .map((line) => ` ${printable(line)}`)
+    .join('\n');
+}
