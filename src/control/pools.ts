@@ -21,6 +21,8 @@ export interface PoolsSnapshot {
   answers: ReturnType<Sources['snapshot']>;
 }
 
+type StatusEntry = [pool: string, address: string, status: ServerStatus];
+
 const NAMES_LOGGED = 20;
 
 function isSame(a: Membership, b: Membership | undefined): boolean {
@@ -69,8 +71,10 @@ export class PoolRegistry {
     return Object.fromEntries([...this.pools].map(([name, pool]) => [name, pool.membership]));
   }
 
-  statuses(pool: string): [pool: string, address: string, status: ServerStatus][] {
-    return [...(this.pools.get(pool)?.records ?? [])].map(([address, record]) => [pool, address, record.status]);
+  /** Of one pool, or of all. */
+  statuses(name?: string): StatusEntry[] {
+    if (name === undefined) return [...this.pools.keys()].flatMap((each) => this.statuses(each));
+    return [...(this.pools.get(name)?.records ?? [])].map(([address, record]) => [name, address, record.status]);
   }
 
   /** Of one target, or of the whole pool. */
