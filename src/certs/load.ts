@@ -21,12 +21,12 @@ const DAY_MS = 86_400_000;
 const WARN_DAYS = 14;
 
 /** Throws a ConfigError with every certificate that cannot be used. */
-export function loadCertificates(loaded: Loaded): LoadedCertificates {
+export function loadCertificates(loaded: Loaded, read = loadCertificate): LoadedCertificates {
   const result: LoadedCertificates = { certificates: {}, clientCertificates: {}, warnings: [] };
   const errors: Problem[] = [];
   const load = (source: CertificateSource, path: ConfigPath): Certificate[] => {
     try {
-      const certificate = loadCertificate(source);
+      const certificate = read(source);
       const warning = validityWarning(certificate);
       if (warning !== null) result.warnings.push(problemAt(loaded, path, warning));
       return [certificate];

@@ -64,7 +64,13 @@ export class Deployment {
         this.checkpoint.touch('pools');
       },
     });
-    this.certificates = new CertificateService({ log });
+    this.certificates = new CertificateService({
+      log,
+      onCertificates: (listener, certificates) => this.fleet.setCertificates(listener, certificates),
+      onTicketKeys: (keys) => this.fleet.setTicketKeys(keys),
+      onChallenges: (challenges) => this.fleet.setChallenges(challenges),
+      onChange: () => this.checkpoint.touch('certificates'),
+    });
     const owner: FleetOwner = {
       log,
       plan: () => this.plan(),
@@ -169,8 +175,8 @@ export class Deployment {
   private plan(): Plan {
     return {
       config: this.layout.config,
-      certificates: {},
-      clientCertificates: {},
+      certificates: this.certificates.certificates,
+      clientCertificates: this.certificates.clientCertificates,
       memberships: this.pools.memberships(),
     };
   }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { formatAddress } from '../base/address.ts';
 import { messageOf } from '../base/errors.ts';
+import { FileWatch } from '../base/file-watch.ts';
 import { within } from '../base/timeout.ts';
 import { VERSION } from '../base/version.ts';
 import type { Config } from '../config/model.ts';
@@ -13,7 +14,6 @@ import { Metrics } from '../telemetry/metrics.ts';
 import { AdminError, Superseded } from './admin/route.ts';
 import { describeChanges, needingUpgrade } from './changes.ts';
 import { loadSource, type Source } from './config-source.ts';
-import { ConfigWatch } from './config-watch.ts';
 import { Deployment } from './deployment.ts';
 import { Endpoints } from './endpoints.ts';
 import { factsOf } from './observe.ts';
@@ -39,7 +39,7 @@ export class Primary {
   /** Once another primary has taken over: its admin socket. */
   successorSocket = '';
   private readonly endpoints: Endpoints;
-  private readonly watch: ConfigWatch | null;
+  private readonly watch: FileWatch | null;
   private readonly changes = new Serial();
   private readonly waitingOrders = new Set<Order>();
   private readonly retirement = new AbortController();
@@ -52,7 +52,7 @@ export class Primary {
     readonly greeting: Greeting,
   ) {
     const { launch } = greeting;
-    this.watch = launch.watch && 'file' in launch.config ? new ConfigWatch(launch.config.file) : null;
+    this.watch = launch.watch && 'file' in launch.config ? new FileWatch([launch.config.file]) : null;
     this.source = loadSource(launch, Deployment.inheritedText(greeting));
     this.log = createLogger(this.config.log.level);
     this.deployment = new Deployment(supervisor, this.source, this.log, this.metrics);

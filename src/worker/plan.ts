@@ -3,7 +3,6 @@ import { gateBlocks } from '../frontend/gate-blocks.ts';
 import { ruleBlocks } from '../routing/rule-blocks.ts';
 import type { BlockRequest } from '../state/blocks.ts';
 import { poolBlocks } from '../state/servers.ts';
-import type { KeyPair } from '../transport/transport.ts';
 
 /** All that a worker needs to serve one config, as plain data. */
 export interface Plan {
@@ -15,13 +14,7 @@ export interface Plan {
   memberships: Record<string, Membership>;
 }
 
-/** What a CA is about to ask for. */
-export interface Challenges {
-  /** Key authorizations by token. */
-  http: Record<string, string>;
-  /** Certificates by domain. */
-  alpn: Record<string, KeyPair>;
-}
+export type { Challenges } from '../certs/acme/manager.ts';
 
 export function planBlocks({ config, memberships }: Plan, threads: number): BlockRequest[] {
   return [

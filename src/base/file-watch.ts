@@ -3,16 +3,19 @@ import { statSync } from 'node:fs';
 const POLL_MS = 250;
 
 /**
- * Calls `onChange` once the file has changed and then stood still for one look. It polls, since editors, symlink flips
+ * Calls `onChange` once any of the files has changed and then stood still for one look. It polls, since editors, symlink flips
  * and Kubernetes mounts each replace a file in a way that some inotify watch misses.
  */
-export class ConfigWatch {
+export class FileWatch {
   private applied: string;
   private lastSeen: string;
   private timer: NodeJS.Timeout | undefined;
 
-  /** Made before the file is first read, so that no edit falls in between. */
-  constructor(private readonly file: string) {
+  /** Made before the files are first read, so that no edit falls in between. */
+  constructor(
+    private readonly files: string[],
+    private readonly pollMs = POLL_MS,
+  ) {
     this.applied = this.look();
     this.lastSeen = this.applied;
   }
@@ -25,7 +28,7 @@ export class ConfigWatch {
       if (!settled || seen === this.applied) return;
       this.applied = seen;
       onChange();
-    }, POLL_MS);
+    }, this.pollMs);
   }
 
   stop(): void {
@@ -34,8 +37,8 @@ export class ConfigWatch {
 
   private look(): string {
     try {
-      const { dev, ino, size, mtimeMs, ctimeMs } = statSync(this.file);
-      return [dev, ino, size, mtimeMs, ctimeMs].join();
+      const stats = this.files.map((file) => statSync(file));
+      return stats.map(({ dev, ino, size, mtimeMs, ctimeMs }) => [dev, ino, size, mtimeMs, ctimeMs]).join();
     } catch {
       return '';
     }
