@@ -3,11 +3,15 @@
 export const TICK_MS = 25;
 const SLOTS = 4096;
 const SLOT_MASK = SLOTS - 1;
+const LONGEST_DOZE = 200;
 
 const wheel: (Timed | null)[] = new Array(SLOTS).fill(null);
 const origin = performance.now();
 let tick = 1;
-let timer: NodeJS.Timeout | null = null;
+let timer: NodeJS.Timeout | undefined;
+/** While the slots ahead are empty, the wheel stands still up to this tick: 40 wakes a second cost 1% of a core. */
+let dozeUntil = Number.POSITIVE_INFINITY;
+let dozing = true;
 let reportBug: (error: unknown) => void = (error) => {
   throw error;
 };
@@ -17,9 +21,13 @@ export function onDeadlineBug(report: (error: unknown) => void): void {
   reportBug = report;
 }
 
-/** The time in ticks, for ages that need no precision. It runs once any deadline has been set. */
+/** The time in ticks, for ages that need no precision. */
 export function currentTick(): number {
-  return tick;
+  return dozing ? presentTick() : tick;
+}
+
+function presentTick(): number {
+  return 1 + Math.floor((performance.now() - origin) / TICK_MS);
 }
 
 /** For other work that runs outside any socket's event. */
@@ -47,7 +55,7 @@ export abstract class Timed {
       this.dueTick = 0;
       return;
     }
-    if (timer === null) Timed.start();
+    if (dozing) Timed.wake();
     this.dueTick = tick + Math.ceil(ms / TICK_MS) + 1;
     if (this.slotTick === 0 || this.dueTick < this.slotTick) {
       this.unlink();
@@ -80,21 +88,24 @@ export abstract class Timed {
     this.slotTick = 0;
   }
 
-  private static start(): void {
-    tick = Timed.presentTick();
-    timer = setInterval(Timed.turn, TICK_MS).unref();
-  }
-
-  private static presentTick(): number {
-    return 1 + Math.floor((performance.now() - origin) / TICK_MS);
+  private static wake(): void {
+    dozing = false;
+    tick = Math.min(presentTick(), dozeUntil);
+    clearTimeout(timer);
+    timer = setTimeout(Timed.turn, TICK_MS).unref();
   }
 
   private static turn(): void {
-    const present = Timed.presentTick();
+    dozing = false;
+    const present = presentTick();
     while (tick < present) {
       const slot = ++tick & SLOT_MASK;
       for (let timed = wheel[slot]; timed !== null; timed = wheel[slot]) timed.visit();
     }
+    dozeUntil = tick;
+    while (dozeUntil - tick < LONGEST_DOZE && wheel[(dozeUntil + 1) & SLOT_MASK] === null) dozeUntil++;
+    dozing = dozeUntil > tick;
+    timer = setTimeout(Timed.turn, (dozeUntil + 1 - tick) * TICK_MS).unref();
   }
 
   private visit(): void {
