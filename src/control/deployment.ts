@@ -1,3 +1,5 @@
+import type { Change } from '../base/change.ts';
+import { messageOf } from '../base/errors.ts';
 import { CertificateService } from '../certs/service.ts';
 import type { Problem } from '../config/problems.ts';
 import type { Checkpoint, Greeting } from '../supervisor/protocol.ts';
@@ -42,9 +44,11 @@ export class Deployment {
 
   constructor(
     supervisor: SupervisorLink,
-    private source: Source,
+    public source: Source,
     log: Logger,
     private readonly metrics: Metrics,
+    /** Runs a task in turn with reloads. */
+    inTurn: (task: () => Promise<unknown>) => Promise<unknown>,
   ) {
     this.sockets = new Sockets(supervisor);
     this.checkpoint = new CheckpointWriter<Inheritance>(supervisor, {
@@ -63,10 +67,17 @@ export class Deployment {
         this.fleet.statusChanged(update);
         this.checkpoint.touch('pools');
       },
+      onProbe: (pool, server, passed) => metrics.countProbe(pool, server, passed),
+      onEjected: (pool, server) => metrics.countEjection(pool, server),
     });
     this.certificates = new CertificateService({
       log,
       onCertificates: (listener, certificates) => this.fleet.setCertificates(listener, certificates),
+      onClientCertificates: () =>
+        inTurn(() => this.apply(this.source)).then(
+          () => log.info("a pool's certificate swapped"),
+          (error) => log.error({ reason: messageOf(error) }, "a pool's certificate not swapped"),
+        ),
       onTicketKeys: (keys) => this.fleet.setTicketKeys(keys),
       onChallenges: (challenges) => this.fleet.setChallenges(challenges),
       onChange: () => this.checkpoint.touch('certificates'),
@@ -104,13 +115,13 @@ export class Deployment {
 
   /** All or nothing. Returns the config's warnings. */
   async apply(source: Source, starting?: Promise<ServingMember[]>): Promise<Problem[]> {
-    const undo: { abandon(): void }[] = [];
+    const undo: Change[] = [];
     try {
       const certificates = this.certificates.prepare(source.loaded);
       undo.push(certificates);
       const layout = await this.sockets.open(source.loaded.config);
       const newcomers = await starting;
-      const pools = this.pools.prepare(layout.config);
+      const pools = this.pools.prepare(layout.config, certificates.clientCertificates);
       undo.push(pools);
       const plan = {
         config: layout.config,

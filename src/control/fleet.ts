@@ -4,7 +4,6 @@ import type { Ejection } from '../balancing/balancer.ts';
 import { Backoff } from '../base/backoff.ts';
 import { messageOf } from '../base/errors.ts';
 import { within } from '../base/timeout.ts';
-import { VERSION } from '../base/version.ts';
 import type { Certificate, Config } from '../config/model.ts';
 import type { TailFilter } from '../telemetry/entry.ts';
 import type { Logger } from '../telemetry/log.ts';
@@ -21,8 +20,7 @@ export interface FleetOwner {
   readonly log: Logger;
   plan(): Plan;
   sockets(): ListenerSocket[];
-  /** Of one pool, or of all. */
-  statuses(pool?: string): StatusUpdate[];
+  statuses(pool: string): StatusUpdate[];
   ticketKeys(): Uint8Array[];
   challenges(): Challenges;
   onEjection(event: Ejection): void;
@@ -76,7 +74,7 @@ export class Fleet {
 
   /** Starts every process with its threads. They serve nothing until the first `apply`. */
   async start(): Promise<ServingMember[]> {
-    const members = Array.from({ length: this.config.processes }, (_, slot) => this.fork(slot));
+    const members = Array.from({ length: this.config.processes }, (_, slot) => this.roll.fork(slot));
     await Promise.all(members.map((member) => this.startThreads(member)));
     return members;
   }
@@ -199,12 +197,9 @@ export class Fleet {
     return Promise.all(this.withRole('serving').map((member) => member.ask(method, argument)));
   }
 
-  private fork(slot: number): ServingMember {
-    return this.roll.fork({ slot, threads: this.config.workers, transport: this.config.transport }, VERSION);
-  }
-
   private async startThreads(member: ServingMember): Promise<void> {
-    const transport = await member.ask('start');
+    const { workers: threads, transport: choice } = this.config;
+    const transport = await member.ask('start', { slot: member.identity.slot, threads, transport: choice });
     if (transport === undefined) throw new Error(`a serving process ${member.fate ?? 'ended'} as it started`);
     this.transport = transport;
   }
@@ -221,7 +216,7 @@ export class Fleet {
 
   private async commit(members: ServingMember[], sockets: ListenerSocket[]): Promise<void> {
     this.sendStatuses();
-    const statuses = this.owner.statuses();
+    const statuses = this.config.pools.flatMap(({ name }) => this.owner.statuses(name));
     const commits = members.map(async (member) => {
       if (member.role === 'starting') this.brief(member);
       for (const { binding, handle } of sockets) {
@@ -306,7 +301,7 @@ export class Fleet {
   private async tryToStart(slot: number): Promise<boolean> {
     let member: ServingMember | undefined;
     try {
-      member = this.fork(slot);
+      member = this.roll.fork(slot);
       const members = [member];
       await this.startThreads(member);
       await this.lock.run(async () => {

@@ -2,6 +2,7 @@
 import { ignoreSignals } from '../base/children.ts';
 import { messageOf } from '../base/errors.ts';
 import { SUPERVISOR_PROTOCOL } from '../supervisor/protocol.ts';
+import { ServingChild } from './serving-child.ts';
 import { SupervisorLink } from './supervisor-link.ts';
 
 await ignoreSignals();
@@ -13,6 +14,7 @@ try {
     const versions = `protocol ${SUPERVISOR_PROTOCOL}, and the running supervisor ${greeting.protocol}`;
     throw new Error(`this code speaks ${versions}: it needs a restart`);
   }
+  ServingChild.forkAhead();
   const { Primary } = await import('./primary.ts');
   await new Primary(supervisor, greeting).start();
 } catch (error) {

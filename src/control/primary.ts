@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { formatAddress } from '../base/address.ts';
 import { messageOf } from '../base/errors.ts';
@@ -13,7 +14,7 @@ import { createLogger, type Logger, reopenLogs } from '../telemetry/log.ts';
 import { Metrics } from '../telemetry/metrics.ts';
 import { AdminError, Superseded } from './admin/route.ts';
 import { describeChanges, needingUpgrade } from './changes.ts';
-import { loadSource, type Source } from './config-source.ts';
+import { loadSource } from './config-source.ts';
 import { Deployment } from './deployment.ts';
 import { Endpoints } from './endpoints.ts';
 import { factsOf } from './observe.ts';
@@ -45,7 +46,6 @@ export class Primary {
   private readonly retirement = new AbortController();
   private readonly impatience = new AbortController();
   private stopping = false;
-  private source: Source;
 
   constructor(
     private readonly supervisor: SupervisorLink,
@@ -53,15 +53,17 @@ export class Primary {
   ) {
     const { launch } = greeting;
     this.watch = launch.watch && 'file' in launch.config ? new FileWatch([launch.config.file]) : null;
-    this.source = loadSource(launch, Deployment.inheritedText(greeting));
-    this.log = createLogger(this.config.log.level);
-    this.deployment = new Deployment(supervisor, this.source, this.log, this.metrics);
+    const source = loadSource(launch, Deployment.inheritedText(greeting));
+    this.log = createLogger(source.loaded.config.log.level);
+    this.deployment = new Deployment(supervisor, source, this.log, this.metrics, (task) => this.change(task));
     this.watcher = new Watcher(this.metrics, () => this.gather(), greeting.reason === 'start');
     this.endpoints = new Endpoints(supervisor, this);
+    // Every admin call that waits or streams listens to it.
+    setMaxListeners(0, this.retiring);
   }
 
   get config(): Config {
-    return this.source.loaded.config;
+    return this.deployment.source.loaded.config;
   }
 
   get state(): StatusReport['state'] {
@@ -177,7 +179,6 @@ export class Primary {
       throw new AdminError(409, 'needs_upgrade', message, { keys });
     }
     const warnings = await this.deployment.apply(source);
-    this.source = source;
     this.log.level = this.config.log.level;
     await this.endpoints.serveOn(this.deployment.layout);
     return { changes, warnings: warnings.map(formatProblem) };

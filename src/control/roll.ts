@@ -1,19 +1,10 @@
-import cluster, { type Worker } from 'node:cluster';
 import type { Duplex } from 'node:stream';
-import { fileURLToPath } from 'node:url';
-import { processChannel } from '../base/channel.ts';
-import { childFlags, describeExit, LIFELINE_FD } from '../base/children.ts';
 import { socketChannel } from '../base/socket-channel.ts';
-import {
-  type Assignment,
-  type FleetCalls,
-  type Identity,
-  SERVING_FLAGS,
-  type ServingCalls,
-} from '../worker/protocol.ts';
+import { VERSION } from '../base/version.ts';
+import type { FleetCalls, Identity, ServingCalls } from '../worker/protocol.ts';
 import { PULSE_MS, ServingMember } from './member.ts';
+import { ServingChild } from './serving-child.ts';
 
-const SERVING_SCRIPT = fileURLToPath(new URL('../worker/main.js', import.meta.url));
 /** How long a process may take to load, or to link up after its primary went. */
 const ARRIVAL_MS = 30_000;
 /** How long a process may take to exit after its goodbye. */
@@ -35,39 +26,25 @@ export interface RollEvents {
 /** The serving processes that are alive, each with its link. It knows nothing of what they serve. */
 export class Roll {
   readonly members = new Set<ServingMember>();
-  private readonly children = new Map<ServingMember, Worker>();
+  private readonly children = new Set<ServingChild>();
   private readonly sockets = new Set<Duplex>();
   private readonly watchdog = setInterval(() => this.checkAll(), PULSE_MS);
   private released = false;
 
-  constructor(private readonly events: RollEvents) {
-    // A cluster worker that finds its primary gone as it boots would print a stack.
-    process.once('exit', () => {
-      for (const member of this.children.keys()) if (member.role === 'starting') member.signal('SIGKILL');
-    });
-  }
+  constructor(private readonly events: RollEvents) {}
 
   /** The member's `reachable` says when it can be spoken to. */
-  fork(assignment: Assignment, version: string): ServingMember {
-    cluster.setupPrimary({
-      exec: SERVING_SCRIPT,
-      args: [JSON.stringify(assignment)],
-      execArgv: childFlags(SERVING_FLAGS),
-      serialization: 'advanced',
-      stdio: ['ignore', 'inherit', 'inherit', 'ipc', LIFELINE_FD],
-    });
-    const worker = cluster.fork();
-    const member = new ServingMember({ pid: worker.process.pid ?? 0, slot: assignment.slot, version }, true);
+  fork(slot: number): ServingMember {
+    const child = ServingChild.take();
+    const member = new ServingMember({ pid: child.pid, slot, version: VERSION }, true);
     this.members.add(member);
-    this.children.set(member, worker);
-    const calls = { ...this.callsOf(member), hello: () => member.link(channel) };
-    const channel = processChannel<ServingCalls>(worker.process, calls);
-    const ended = (how: string) => {
-      this.children.delete(member);
+    this.children.add(child);
+    Object.assign(child.calls, this.callsOf(member));
+    void child.greeted.then(() => member.link(child.channel));
+    void child.exited.then((how) => {
+      this.children.delete(child);
       this.end(member, how);
-    };
-    worker.on('error', (error) => worker.process.pid ?? ended(`could not be started: ${error.message}`));
-    worker.once('exit', (code, signal) => ended(describeExit(code, signal)));
+    });
     return member;
   }
 
@@ -105,9 +82,8 @@ export class Roll {
     clearInterval(this.watchdog);
     this.members.clear();
     for (const socket of this.sockets) socket.end();
-    const children = [...this.children.values()];
-    for (const worker of children) if (worker.isConnected()) worker.process.disconnect();
-    await Promise.all(children.map((worker) => new Promise((resolve) => worker.once('exit', resolve))));
+    for (const child of this.children) child.disconnect();
+    await Promise.all([...this.children].map((child) => child.exited));
   }
 
   private callsOf(member: ServingMember): Omit<FleetCalls, 'hello'> {

@@ -8,4 +8,4 @@ await ignoreSignals();
 const { ServingProcess } = await import('./serving-process.ts');
 // The primary may have gone while this process was loading, and nothing would say so again.
 if (!process.connected) process.exit(0);
-new ServingProcess(JSON.parse(process.argv[2]));
+new ServingProcess();

@@ -24,7 +24,6 @@ export interface Identity {
   version: string;
 }
 
-/** Given as JSON, in the first argument of the process. */
 export interface Assignment {
   slot: number;
   threads: number;
@@ -58,7 +57,7 @@ export interface Report {
 
 export interface ServingCalls {
   /** Starts the threads. */
-  start(): Promise<TransportInUse>;
+  start(assignment: Assignment): Promise<TransportInUse>;
   /** Sent once for each thread, before the commit that brings the socket into use. */
   socket(binding: Binding, handle: never): void;
   prepare(plan: Plan): Promise<void>;

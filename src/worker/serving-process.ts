@@ -16,23 +16,22 @@ const GOODBYE_MS = 5_000;
 export class ServingProcess {
   private readonly telemetry = new ProcessTelemetry();
   private readonly threads: ThreadHandle[] = [];
-  private readonly memory: SharedMemory;
+  private readonly identity = { pid: process.pid, slot: 0, version: VERSION };
+  private memory = new SharedMemory(0);
   private readonly link: PrimaryLink;
   /** Descriptors for the next commit, one for each thread, by address. */
   private readonly arriving = new Map<string, { binding: Binding; fds: number[] }>();
   private state: 'serving' | 'retired' | 'stopping' | 'closed' = 'serving';
 
-  constructor(private readonly assignment: Assignment) {
-    this.memory = new SharedMemory(assignment.threads);
-    const identity = { pid: process.pid, slot: assignment.slot, version: VERSION };
-    this.link = new PrimaryLink(identity, this.calls(), {
+  constructor() {
+    this.link = new PrimaryLink(this.identity, this.calls(), {
       onForsaken: (forGood) => void (forGood ? this.stop() : this.retire()),
     });
   }
 
   private calls(): ServingCalls {
     return {
-      start: () => this.start(),
+      start: (assignment) => this.start(assignment),
       socket: (binding, handle) => this.takeSocket(binding, handle),
       prepare: (plan) => this.askAll('prepare', { plan, blocks: this.memory.prepare(plan) }),
       commit: (statuses) => this.commit(statuses),
@@ -69,8 +68,9 @@ export class ServingProcess {
     };
   }
 
-  private async start(): Promise<TransportInUse> {
-    const { slot, threads: count, transport } = this.assignment;
+  private async start({ slot, threads: count, transport }: Assignment): Promise<TransportInUse> {
+    this.identity.slot = slot;
+    this.memory = new SharedMemory(count);
     for (let index = 0; index < count; index++) {
       const name = `${slot}.${index}`;
       const data = { name, place: { index, count }, transport, telemetryPort: this.telemetry.addThread(name) };

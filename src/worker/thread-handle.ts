@@ -6,7 +6,7 @@ import { HEARTBEAT_MS, type HostCalls, type ThreadCalls, type ThreadData } from 
 import { THREAD_LIMITS } from './tuning.ts';
 
 /** Longer than a beat, so that a living thread has beaten between any two checks. */
-export const CHECK_MS = HEARTBEAT_MS + 50;
+export const CHECK_MS = HEARTBEAT_MS + 100;
 /** `terminate` stops JavaScript at once. A thread that outlasts this is stuck in native code. */
 const TERMINATE_MS = 2_000;
 
@@ -20,7 +20,7 @@ export class ThreadHandle {
   private readonly heartbeat = new Int32Array(new SharedArrayBuffer(4));
   private lastBeat = 0;
   /** Counted in checks, not by the clock: a suspended machine is not a stuck thread. */
-  private stalledMs = 0;
+  private missedChecks = 0;
   private death: { how: string; stack?: string } | null = null;
 
   constructor(data: Omit<ThreadData, 'heartbeat'>, calls: HostCalls) {
@@ -53,6 +53,11 @@ export class ThreadHandle {
     }
   }
 
+  /** At least this long: its last beat may have been that much older than the stall. */
+  private get stalledMs(): number {
+    return Math.max(0, this.missedChecks * CHECK_MS - HEARTBEAT_MS);
+  }
+
   pulse(): ThreadPulse {
     return { name: this.name, alive: this.channel.open, stalledMs: this.stalledMs };
   }
@@ -60,7 +65,7 @@ export class ThreadHandle {
   /** Called every CHECK_MS. Ends the thread if its loop has stood still for `limitMs`; 0 sets no limit. */
   check(limitMs: number): void {
     const beat = Atomics.load(this.heartbeat, 0);
-    this.stalledMs = beat === this.lastBeat ? this.stalledMs + CHECK_MS : 0;
+    this.missedChecks = beat === this.lastBeat ? this.missedChecks + 1 : 0;
     this.lastBeat = beat;
     if (limitMs === 0 || this.stalledMs < limitMs || this.death !== null || !this.channel.open) return;
     this.death = { how: `its loop stood still for ${this.stalledMs} ms (worker_timeout)` };

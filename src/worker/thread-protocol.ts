@@ -6,7 +6,7 @@ import type { Blocks, ThreadPlace } from '../state/blocks.ts';
 import type { Challenges, Plan } from './plan.ts';
 import type { Binding, TransportInUse } from './protocol.ts';
 
-export const HEARTBEAT_MS = 200;
+export const HEARTBEAT_MS = 400;
 
 export interface ThreadData {
   name: string;

@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { messageOf } from '../../base/errors.ts';
 import { decodeText } from '../../base/text-file.ts';
 import { ConfigError } from '../../config/problems.ts';
+import { PoolError } from '../pools.ts';
 import type { Primary } from '../primary.ts';
 import { forward } from './forward.ts';
 import { requireToken } from './guard.ts';
@@ -97,6 +98,10 @@ function refuse(primary: Primary, response: ServerResponse, error: unknown): voi
     if (error.status === 401) response.setHeader('www-authenticate', 'Bearer realm="ballast"');
     if (!response.req.complete) response.setHeader('connection', 'close');
     sendJson(response, error.status, { error: error.message, code: error.code, ...error.details });
+  } else if (error instanceof PoolError) {
+    const [status, code] = error.code === 'not_found' ? [404, error.code] : [409, 'conflict'];
+    const way = error.code === 'last_server' ? '; --force (in the API, "force": true) takes it out all the same' : '';
+    sendJson(response, status, { error: error.message + way, code });
   } else if (error instanceof ConfigError) {
     sendJson(response, 422, { error: error.message, code: 'bad_config', problems: error.problems });
   } else {
