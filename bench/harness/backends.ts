@@ -1,0 +1,91 @@
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Child } from './children.ts';
+import { descriptorLimit } from './meter.ts';
+import { answers, probe } from './probe.ts';
+import { ownProgram } from './programs.ts';
+import { type Address, type Setup, SMALL_SIZES, tlsView } from './setup.ts';
+import { range } from './statistics.ts';
+import { until } from './time.ts';
+import { freePort, render, type Workshop } from './workshop.ts';
+
+const SERVERS = 3;
+
+export function nginxCommand(folder: string): string[] {
+  return ['nginx', '-p', folder, '-e', 'stderr', '-c', join(folder, 'nginx.conf')];
+}
+
+/** What backend.conf needs besides its addresses. */
+export function backendView(workshop: Workshop) {
+  const small = SMALL_SIZES.map((size) => ({ size, body: 'x'.repeat(size) }));
+  // Started by root, nginx assumes a group called nobody, which Debian calls nogroup.
+  const nginxUser =
+    process.getuid?.() === 0 && /^nogroup:/m.test(readFileSync('/etc/group', 'utf8')) && 'nobody nogroup';
+  return { files: workshop.files, small, nginxUser, descriptors: Math.min(descriptorLimit(), 200_000) };
+}
+
+/** How many requests an nginx with backend.conf has received. */
+export async function requestsAt(statusPort: number): Promise<number> {
+  const { body } = await probe({ host: '127.0.0.1', port: statusPort, tls: undefined }, '/status');
+  return Number(/^ \d+ \d+ (\d+)/m.exec(String(body))?.[1]);
+}
+
+/** One process behind the contender. */
+export class Backend {
+  child!: Child;
+
+  constructor(
+    readonly addresses: Address[],
+    readonly statusPort: number,
+    private readonly folder: string,
+    private readonly command: string[],
+    private readonly deadline: number,
+  ) {}
+
+  async start(): Promise<void> {
+    this.child = new Child(this.command, { deadline: this.deadline, cwd: this.folder });
+    await until('a backend', () => {
+      if (!this.child.isRunning) throw new Error(`a backend did not start: ${this.child.lastWords}`);
+      return answers(probe({ host: '127.0.0.1', port: this.statusPort, tls: undefined }, '/status'));
+    });
+  }
+
+  /** The id of each POST that a ledger backend has run, restarts included. */
+  ledger(): string[] {
+    const path = join(this.folder, 'ledger');
+    return existsSync(path) ? readFileSync(path, 'utf8').split('\n').filter(Boolean) : [];
+  }
+}
+
+/** Backends for a setup, not yet started. */
+export async function planBackends(workshop: Workshop, setup: Setup, workers: number, deadline: number) {
+  const backends: Backend[] = [];
+  for (const addresses of await groupAddresses(setup)) {
+    const folder = workshop.newFolder();
+    if (setup.backends === 'ledger') {
+      const { port } = addresses[0];
+      backends.push(
+        new Backend(addresses, port, folder, [process.execPath, ownProgram('ledger'), `${port}`], deadline),
+      );
+      continue;
+    }
+    const statusPort = await freePort();
+    const tls = setup.serverTls ? setup.tls : undefined;
+    const view = { ...backendView(workshop), folder, addresses, statusPort, workers, tls: tls && tlsView(tls) };
+    if (tls) writeFileSync(join(folder, 'site.pem'), await workshop.certificate('ecdsa'));
+    writeFileSync(join(folder, 'nginx.conf'), render('backend.conf', view));
+    backends.push(new Backend(addresses, statusPort, folder, nginxCommand(folder), deadline));
+  }
+  return backends;
+}
+
+/** The addresses of each backend process. */
+async function groupAddresses(setup: Setup): Promise<Address[][]> {
+  if (setup.scale) {
+    const port = await freePort();
+    return [range(setup.scale.servers).map((n) => ({ host: `127.1.${Math.floor(n / 250)}.${(n % 250) + 1}`, port }))];
+  }
+  const addresses: Address[] = [];
+  while (addresses.length < SERVERS) addresses.push({ host: '127.0.0.1', port: await freePort() });
+  return setup.backends ? addresses.map((address) => [address]) : [addresses];
+}

@@ -1,0 +1,35 @@
+import { accessSync, constants } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+/** The checkout. This file runs from build/bench/harness. */
+export const ROOT = fileURLToPath(new URL('../../..', import.meta.url));
+/** Where `setup` installs what comes from conda-forge. */
+export const TOOLS_PREFIX = join(ROOT, 'build/tools');
+
+/** Looks on PATH, then where `setup` installs, then in the folders that Debian leaves off a user's PATH. */
+export function findProgram(name: string): string | null {
+  const folders = [...(process.env.PATH ?? '').split(delimiter), join(TOOLS_PREFIX, 'bin'), '/usr/sbin', '/sbin'];
+  const candidates = name.includes('/') ? [name] : folders.filter(Boolean).map((folder) => join(folder, name));
+  return candidates.find(isExecutable) ?? null;
+}
+
+export function program(name: string): string {
+  const path = findProgram(name);
+  if (!path) throw new Error(`${name} is not installed: run \`npm run bench -- setup\``);
+  return path;
+}
+
+/** A compiled file of bench/programs. */
+export function ownProgram(name: string): string {
+  return join(ROOT, 'build/bench/programs', `${name}.js`);
+}
+
+function isExecutable(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}

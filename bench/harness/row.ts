@@ -1,0 +1,68 @@
+import type { Figure } from './figures.ts';
+import type { Goal, RowFacts, Sample } from './results.ts';
+import type { Setup } from './setup.ts';
+import type { Stage } from './stage.ts';
+
+/** One measurement of one contender. */
+export interface Trial {
+  stage: Stage;
+  seconds: number;
+  /** `--full`: published durations and sizes. */
+  full: boolean;
+  /** What the row's `calibrate` returned. */
+  calibration: number;
+}
+
+export interface Row extends RowFacts {
+  setup: Setup;
+  /** Outside programs that it needs, besides nginx as the backend. */
+  tools: string[];
+  /** Its seconds, as a multiple of the scenario's; and with `--full`. */
+  length?: number;
+  fullSeconds?: number;
+  /** A new process for each round, because a round changes it. */
+  fresh?: boolean;
+  /** One round unless `--full`, because it varies little and takes long. */
+  once?: boolean;
+  /** Runs in network namespaces of its own. */
+  isolated?: boolean;
+  /** Works with `--target`. */
+  remote?: boolean;
+  /** Why a contender cannot take part, if it cannot. */
+  unable?(contender: string): string | null;
+  /** Applies unmeasured load for about that long. */
+  warm?(stage: Stage, seconds: number): Promise<unknown>;
+  /** Checks the TLS that is negotiated with the row's own client, and describes it. */
+  checkTls?(stage: Stage): Promise<string>;
+  /** Runs once, when all contenders are warm. */
+  calibrate?(stages: Stage[], seconds: number): Promise<number>;
+  /** Throws if any self-check fails. */
+  measure(trial: Trial): Promise<Sample>;
+}
+
+export interface Scenario {
+  name: string;
+  summary: string;
+  /** The defaults of `--seconds`, `--rounds` and `--against`. */
+  seconds: number;
+  rounds: number;
+  contenders: string[];
+  rows: Row[];
+}
+
+export function goal(figure: Figure, limit: number, of?: Goal['of']): Goal {
+  return { contender: 'ballast', figure, limit, of };
+}
+
+export function portableGoal(figure: Figure, limit: number, of?: Goal['of']): Goal {
+  return { contender: 'ballast-portable', figure, limit, of };
+}
+
+/** The same for both transports. */
+export function commonGoals(figure: Figure, limit: number, of?: Goal['of']): Goal[] {
+  return [goal(figure, limit, of), portableGoal(figure, limit, of)];
+}
+
+export function onlyBallast(contender: string): string | null {
+  return contender.startsWith('ballast') ? null : 'this row is about Ballast alone';
+}

@@ -1,0 +1,69 @@
+/** The outside programs: their versions, and `setup`, which installs them. */
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { Child } from './children.ts';
+import { findProgram, TOOLS_PREFIX } from './programs.ts';
+
+/** The Debian package of each program. */
+const DEBIAN: Record<string, string> = {
+  haproxy: 'haproxy',
+  wrk: 'wrk',
+  h2load: 'nghttp2-client',
+  curl: 'curl',
+  wget: 'wget',
+  openssl: 'openssl',
+  ip: 'iproute2',
+  tc: 'iproute2',
+  nft: 'nftables',
+  vde_switch: 'vde-switch',
+  wirefilter: 'vde-wirefilter',
+  taskset: 'util-linux',
+  setpriv: 'util-linux',
+  unshare: 'util-linux',
+  nsenter: 'util-linux',
+};
+const CONDA_FORGE = ['nginx', 'traefik', 'k6'];
+const LOAD_TOOLS = ['wrk', 'h2load', 'k6', 'curl', 'wget'];
+
+export async function toolVersions(names: string[]): Promise<Record<string, string>> {
+  const versions: Record<string, string> = {};
+  for (const name of LOAD_TOOLS.filter((tool) => names.includes(tool) && findProgram(tool))) {
+    // wrk ends with status 1 after printing its version.
+    const child = new Child([name, '--version'], { deadline: 30 });
+    await child.ended;
+    versions[name] = /\d+\.\d+\.\d+/.exec(child.output)?.[0] ?? 'unknown';
+  }
+  return versions;
+}
+
+function missingOf(names: string[]): string[] {
+  return names.filter((name) => !findProgram(name));
+}
+
+function debianPackages(): string[] {
+  return [...new Set(missingOf(Object.keys(DEBIAN)).map((name) => DEBIAN[name]))];
+}
+
+async function install(command: string[]): Promise<void> {
+  console.log(`$ ${command.join(' ')}`);
+  await new Child(command, { deadline: 900, visible: true, env: { DEBIAN_FRONTEND: 'noninteractive' } }).ended;
+}
+
+/** Installs what it can, and says how to get the rest. Returns whether nothing is missing. */
+export async function setUpTools(): Promise<boolean> {
+  if (debianPackages().length > 0 && findProgram('apt-get') && process.getuid?.() === 0) {
+    await install(['apt-get', 'update']);
+    await install(['apt-get', 'install', '-y', '--no-install-recommends', ...debianPackages()]);
+  }
+  const conda = ['micromamba', 'mamba', 'conda'].find(findProgram);
+  if (missingOf(CONDA_FORGE).length > 0 && conda) {
+    const verb = existsSync(join(TOOLS_PREFIX, 'conda-meta')) ? 'install' : 'create';
+    await install([conda, verb, '-y', '-p', TOOLS_PREFIX, '-c', 'conda-forge', ...missingOf(CONDA_FORGE)]);
+  }
+  for (const name of [...CONDA_FORGE, ...Object.keys(DEBIAN)])
+    console.log(`${name.padEnd(12)}${findProgram(name) ?? 'missing'}`);
+  const [packages, others] = [debianPackages(), missingOf(CONDA_FORGE)];
+  if (packages.length > 0) console.log(`\nInstall these (Debian's names): sudo apt-get install ${packages.join(' ')}`);
+  if (others.length > 0) console.log(`\nPut ${others.join(', ')} on PATH, or install micromamba and run setup again.`);
+  return packages.length + others.length === 0;
+}

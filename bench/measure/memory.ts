@@ -1,0 +1,88 @@
+/** Memory for connections that are idle, and for those whose reader is slower than their server. */
+import { heapBytes } from '../harness/meter.ts';
+import type { Sample } from '../harness/results.ts';
+import { GB, KB, MB } from '../harness/setup.ts';
+import type { Stage } from '../harness/stage.ts';
+import { range, slope } from '../harness/statistics.ts';
+import { now, sleep, until } from '../harness/time.ts';
+import { Connection, Dialer, type Response, requestText } from '../load/client.ts';
+import { costOf, startMeter } from './usage.ts';
+
+const STEPS = 12;
+/** Few at a time, so that what is measured is idle connections, and not the buffers of a burst. */
+const OPENERS = 16;
+
+async function ask(connection: Connection, request: string): Promise<void> {
+  const timer = setTimeout(() => connection.close('timeout'), 30_000);
+  const { status, error } = await new Promise<Response>((done) => connection.send(request, done));
+  clearTimeout(timer);
+  if (status !== 200) throw new Error(`a connection's request failed: ${error || status}`);
+}
+
+/**
+ * Opens connections in steps, each with one request, and holds them. The figure is the median slope of memory over
+ * their number: a garbage collector moves the total by megabytes at a stroke, which before-and-after would count.
+ */
+export async function holdConnections(stage: Stage, count: number): Promise<Sample> {
+  const { pids } = stage;
+  const dialer = new Dialer(stage.endpoint);
+  const request = requestText('GET', stage.path(64));
+  const held: Connection[] = [];
+  const points: [number, number][] = [[0, heapBytes(pids)]];
+  const stop = startMeter(stage);
+  const openUpTo = async (total: number) => {
+    while (held.length < total) await ask(held[held.push(new Connection(dialer)) - 1], request);
+  };
+  try {
+    for (const step of range(STEPS)) {
+      await Promise.all(range(OPENERS).map(() => openUpTo(Math.round((count * (step + 1)) / STEPS))));
+      points.push([held.length, heapBytes(pids)]);
+    }
+    const usage = stop();
+    const lost = held.filter(({ isOpen }) => !isOpen).length;
+    if (lost > 0) throw new Error(`${lost} of ${count} idle connections were closed`);
+    await ask(held[0], request);
+    const growth = points[STEPS][1] - points[0][1];
+    const memory = pids.length > 0 && { perConnection: slope(points) / KB, growthPerConnection: growth / count / KB };
+    return { figures: { connections: count, rate: count / usage.seconds, ...costOf(usage, count), ...memory } };
+  } finally {
+    for (const connection of held) connection.close();
+  }
+}
+
+/** How many MB `readers` clients add, who each read a body of 1 GB at `bytesPerSecond`. */
+export async function slowReaders(stage: Stage, readers: number, bytesPerSecond: number, seconds: number) {
+  const { pids } = stage;
+  const before = heapBytes(pids);
+  const dialer = new Dialer(stage.endpoint);
+  const start = now();
+  const clients = range(readers).map(() => {
+    const client = {
+      received: 0,
+      problem: '',
+      isAhead: () => client.received > (now() - start) * bytesPerSecond,
+      socket: dialer.dial((bytes): boolean => {
+        const statusLine = client.received === 0 ? bytes.toString('latin1', 0, 12) : 'HTTP/1.1 200';
+        if (statusLine !== 'HTTP/1.1 200') client.problem = statusLine;
+        client.received += bytes.length;
+        return !client.isAhead();
+      }),
+    };
+    client.socket.on('error', (error) => (client.problem = error.message)).on('end', () => (client.problem = 'closed'));
+    client.socket.write(requestText('GET', stage.path(GB)));
+    return client;
+  });
+  let peak = before;
+  try {
+    await until('every body to begin', () => clients.every(({ received, problem }) => received > 0 || problem));
+    for (const end = now() + seconds; now() < end; await sleep(0.05)) {
+      for (const client of clients) if (!client.isAhead()) client.socket.resume();
+      peak = Math.max(peak, heapBytes(pids));
+    }
+  } finally {
+    for (const { socket } of clients) socket.destroy();
+  }
+  const problem = clients.find((client) => client.problem)?.problem;
+  if (problem) throw new Error(`a slow reader's response failed: ${problem}`);
+  return (peak - before) / MB;
+}

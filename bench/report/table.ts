@@ -1,0 +1,90 @@
+/** A row's results as lines of text, ready for any kind of table. */
+import { FIGURES, type Figure } from '../harness/figures.ts';
+import type { Cell, Results, RowResult } from '../harness/results.ts';
+import { formatNumber, ratioOf, type Summary, summarise } from './judge.ts';
+
+export interface Table {
+  header: string[];
+  /** A line has values, or else the reason why it has none. */
+  lines: { contender: string; values: string[]; reason: string | null }[];
+  notes: string[];
+}
+
+function figuresOf(row: RowResult): Figure[] {
+  const cells = Object.values(row.cells);
+  const others = (Object.keys(FIGURES) as Figure[]).filter((figure) => figure !== row.headline);
+  return [row.headline, ...others.filter((figure) => cells.some((cell) => summarise(cell, figure)))];
+}
+
+/** The spread is half the range of the rounds, as a share of their median. */
+export function withSpread(summary: Summary | null): string {
+  if (!summary) return '–';
+  const { median, min, max } = summary;
+  if (min === max) return formatNumber(median);
+  if (median <= 0) return `${formatNumber(median)} (${formatNumber(min)} to ${formatNumber(max)})`;
+  return `${formatNumber(median)} ±${Math.round((50 * (max - min)) / median)}%`;
+}
+
+export function reasonOf(cell: Cell): string | null {
+  if (cell.failures.length > 0) return `FAILED: ${cell.failures[0]}`;
+  return cell.absent ?? (cell.samples.length === 0 ? 'not measured yet' : null);
+}
+
+export function heading(figure: Figure): string {
+  const { label, unit } = FIGURES[figure];
+  return unit ? `${label} (${unit})` : label;
+}
+
+/** Each note once, with those to whom it applies in at least half of their rounds. */
+function notesOf(row: RowResult): string[] {
+  const owners = new Map<string, string[]>();
+  const measured = Object.entries(row.cells).filter(([, cell]) => !reasonOf(cell));
+  for (const [name, { samples, tls }] of measured) {
+    const notes = samples.flatMap((sample) => [...new Set(sample.notes)]);
+    const usual = notes.filter((note) => 2 * notes.filter((other) => other === note).length >= samples.length);
+    for (const note of new Set([...(tls ? [`negotiated ${tls}`] : []), ...usual])) {
+      owners.set(note, [...(owners.get(note) ?? []), name]);
+    }
+  }
+  return [...owners].map(([note, names]) => `${names.length === measured.length ? 'All' : names.join(', ')}: ${note}.`);
+}
+
+export function tableOf(results: Results, row: RowResult): Table {
+  const figures = figuresOf(row);
+  const hasRatios = Object.keys(row.cells).some((name) => ratioOf(results, row, name) !== null);
+  const withRatio = ([first, ...rest]: string[], ratio: string) => [first, ...(hasRatios ? [ratio] : []), ...rest];
+  return {
+    header: withRatio(figures.map(heading), '× best peer'),
+    lines: Object.entries(row.cells).map(([contender, cell]) => {
+      const values = figures.map((figure) => withSpread(summarise(cell, figure)));
+      const ratio = ratioOf(results, row, contender)?.toFixed(2) ?? '–';
+      return { contender, values: withRatio(values, ratio), reason: reasonOf(cell) };
+    }),
+    notes: notesOf(row),
+  };
+}
+
+function plural(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+export function formOf(results: Results, row: RowResult): string {
+  return `${results.form} form: ${plural(row.rounds, 'round')} of ${row.seconds} s, ${plural(row.workers, 'worker')}`;
+}
+
+export function machineOf({ machine }: Results): string {
+  const descriptors = `${formatNumber(machine.descriptors)} descriptors a process`;
+  return `${machine.cpu}, ${plural(machine.cores, 'core')}, ${machine.memoryGb} GB, ${machine.kernel}, ${descriptors}`;
+}
+
+export function commandOf(results: Results): string {
+  return `npm run bench -- ${results.args.join(' ')}`;
+}
+
+export function versionsOf(results: Results): [name: string, version: string][] {
+  const contenders = Object.entries(results.contenders).map(([name, { version, tlsLibrary }]): [string, string] => [
+    name,
+    [version, tlsLibrary].filter(Boolean).join(', '),
+  ]);
+  return [...contenders, ...Object.entries(results.tools)];
+}

@@ -1,0 +1,145 @@
+import { BALANCERS } from '../contenders/index.ts';
+import { commonGoals, goal, onlyBallast, type Row, type Scenario } from '../harness/row.ts';
+import { GB, type KeyType, MB, SUITES } from '../harness/setup.ts';
+import { median, sum } from '../harness/statistics.ts';
+import { now, sleep } from '../harness/time.ts';
+import type { Load } from '../load/load.ts';
+import { curl } from '../measure/download.ts';
+import { latencyAt } from '../measure/latency.ts';
+import { saturate } from '../measure/saturate.ts';
+import { costOf, startMeter } from '../measure/usage.ts';
+import { cpuGoals, quick } from './quick.ts';
+import { KEEP_ALIVE, merge, saturation, warmWith } from './rows.ts';
+
+const tls = SUITES.aes128;
+const LARGE: Load = { tool: 'wrk', connections: 10, bytes: 2 * MB };
+
+function handshakes(name: string, title: string, key: KeyType, resume: boolean): Row {
+  const load: Load = resume
+    ? { tool: 'wrk', connections: 50, bytes: 64, perConnection: 1, resume }
+    : { tool: 'h2load', connections: 300, bytes: 64, perConnection: 1 };
+  return saturation({ name, title, setup: { tls, key }, load, goals: [goal('cpu', 1, 'same-openssl')] });
+}
+
+const gigabyte: Row = {
+  name: '1gb',
+  title: 'A 1 GB body, plain',
+  headline: 'cpu',
+  setup: { bulk: true },
+  goals: cpuGoals(1),
+  tools: ['wrk', 'curl'],
+  warm: warmWith(LARGE),
+  async measure({ stage, seconds }) {
+    const stop = startMeter(stage);
+    const speeds: number[] = [];
+    const end = now() + seconds / 2;
+    do speeds.push((await curl(stage, GB)).curlSpeed);
+    while (now() < end);
+    const usage = stop();
+    return { figures: { ...costOf(usage, speeds.length), curlSpeed: median(speeds) }, notes: usage.notes };
+  },
+};
+
+const latency: Row = {
+  name: 'latency',
+  title: "Latency at half the best peer's top rate",
+  headline: 'p99',
+  setup: {},
+  goals: [goal('p99', 1.1, 'peers'), goal('p999', 1.1, 'peers')],
+  tools: ['wrk'],
+  length: 2,
+  async warm(stage, seconds) {
+    await warmWith(KEEP_ALIVE)(stage, seconds);
+    // The pacer is JavaScript too.
+    await latencyAt(stage, KEEP_ALIVE, 10_000, Math.min(seconds, 0.3));
+  },
+  async calibrate(stages, seconds) {
+    const peers = stages.filter(({ contender }) => contender.role === 'peer');
+    const rates = [0];
+    for (const stage of peers.length > 0 ? peers : stages) {
+      rates.push((await saturate(stage, KEEP_ALIVE, seconds / 2)).figures.rate ?? 0);
+    }
+    return Math.round(Math.max(...rates) / 2);
+  },
+  measure: ({ stage, seconds, calibration }) => latencyAt(stage, KEEP_ALIVE, calibration, seconds),
+};
+
+const twoWorkers: Row = {
+  name: 'two-workers',
+  title: 'Two workers, 200 connections opened at once',
+  headline: 'cpu',
+  setup: { workers: 2 },
+  goals: [goal('split', 60), goal('cpu', 1.15, { row: 'http' })],
+  tools: ['wrk'],
+  unable: onlyBallast,
+  warm: warmWith(KEEP_ALIVE),
+  async measure({ stage, seconds }) {
+    const sample = await saturate(stage, KEEP_ALIVE, seconds);
+    // With one request on each connection, a worker's requests are its connections.
+    const before = await stage.metric('ballast_worker_requests_total');
+    const burst = await latencyAt(stage, KEEP_ALIVE, 1, 0);
+    const counts = (await stage.metric('ballast_worker_requests_total')).map((count, index) => count - before[index]);
+    return merge(sample, { figures: { split: (100 * Math.max(...counts)) / sum(counts) }, notes: burst.notes });
+  },
+};
+
+const atRest: Row = {
+  name: 'at-rest',
+  title: 'Idle with two workers',
+  headline: 'memory',
+  setup: { workers: 2 },
+  goals: [...commonGoals('memory', 180), ...commonGoals('idleCpu', 1), ...commonGoals('start', 1000)],
+  tools: [],
+  length: 3,
+  fresh: true,
+  once: true,
+  async measure({ stage, seconds }) {
+    // What a start leaves to do is not idling.
+    await sleep(stage.contender.hasJit ? seconds / 2 : 0.1);
+    const stop = startMeter(stage);
+    await sleep(seconds);
+    const usage = stop();
+    const idleCpu = (100 * usage.cpuSeconds) / usage.seconds;
+    return { figures: { memory: usage.peakBytes / MB, idleCpu, start: stage.startMs } };
+  },
+};
+
+export const cpu: Scenario = {
+  name: 'cpu',
+  summary: "quick's rows, and handshakes, large bodies, latency, two workers, 2,000 connections and idling",
+  seconds: 1,
+  rounds: 5,
+  contenders: BALANCERS,
+  rows: [
+    ...quick.rows,
+    handshakes('tls-resumed', 'Resumed TLS', 'rsa', true),
+    handshakes('tls-rsa', 'Full TLS, RSA-2048', 'rsa', false),
+    handshakes('tls-ecdsa', 'Full TLS, ECDSA P-256', 'ecdsa', false),
+    saturation({ name: '2mb', title: 'A 2 MB body, plain', setup: { bulk: true }, load: LARGE, goals: cpuGoals(1) }),
+    gigabyte,
+    saturation({
+      name: '2mb-tls',
+      title: 'A 2 MB body over TLS',
+      setup: { bulk: true, tls },
+      load: LARGE,
+      goals: cpuGoals(0.85),
+    }),
+    saturation({
+      name: 'tcp-bulk',
+      title: 'TCP mode, 2 MB messages',
+      setup: { tcp: true, bulk: true },
+      load: LARGE,
+      goals: cpuGoals(1),
+    }),
+    latency,
+    twoWorkers,
+    saturation({
+      name: 'many',
+      title: 'HTTP keep-alive, 2,000 connections',
+      setup: {},
+      load: { ...KEEP_ALIVE, connections: 2000 },
+      goals: [goal('cpu', 1.25, { row: 'http', orAsPeer: true })],
+    }),
+    atRest,
+  ],
+};

@@ -1,0 +1,50 @@
+/** The kinds of row that several scenarios use. */
+import type { Figure } from '../harness/figures.ts';
+import type { Sample } from '../harness/results.ts';
+import type { Row } from '../harness/row.ts';
+import type { Stage } from '../harness/stage.ts';
+import type { Load } from '../load/load.ts';
+import { latencyAt } from '../measure/latency.ts';
+import { checkTlsOf, drive, preflight, saturate } from '../measure/saturate.ts';
+
+export const KEEP_ALIVE: Load = { tool: 'wrk', connections: 200, bytes: 64 };
+
+type Description = Omit<Row, 'measure' | 'tools' | 'headline'> & { headline?: Figure };
+
+export interface Saturation extends Description {
+  load: Load;
+  /** Also measures latency, at this many requests a second. */
+  fixedRate?: number;
+  /** Figures that are shown only where a row asks for them. */
+  extras?: Figure[];
+}
+
+const EXTRAS: Figure[] = ['ratePerCpu', 'userShare', 'saturatedP50', 'saturatedP99'];
+
+export function warmWith(load: Load) {
+  return async (stage: Stage, seconds: number) => drive(stage, await preflight(stage, load), seconds);
+}
+
+export function merge(...samples: Sample[]): Sample {
+  const figures = Object.assign({}, ...samples.map((sample) => sample.figures));
+  return { figures, notes: samples.flatMap(({ notes = [] }) => notes) };
+}
+
+/** Full speed: CPU for each request, the rate and peak memory. */
+export function saturation({ load, fixedRate, extras = [], ...row }: Saturation): Row {
+  return {
+    headline: 'cpu',
+    tools: [load.tool],
+    remote: !row.setup.site && !row.setup.scale && !row.setup.accessLog,
+    warm: warmWith(load),
+    checkTls: (stage) => checkTlsOf(stage, load),
+    async measure({ stage, seconds }) {
+      const sample = await saturate(stage, load, seconds);
+      for (const figure of EXTRAS) if (!extras.includes(figure)) delete sample.figures[figure];
+      return fixedRate
+        ? merge(sample, await latencyAt(stage, { ...load, connections: 10 }, fixedRate, seconds / 2))
+        : sample;
+    },
+    ...row,
+  };
+}
