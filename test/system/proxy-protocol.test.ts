@@ -39,7 +39,7 @@ function startHaproxy(section) {
 }
 
 function startNginx(block) {
-  const basics = 'daemon off; master_process off; pid nginx.pid; error_log stderr crit; events {}';
+  const basics = 'user root; daemon off; master_process off; pid nginx.pid; error_log stderr crit; events {}';
   return startPeer(
     'nginx',
     (file, folder) => ['-p', folder, '-e', 'stderr', '-c', file],
