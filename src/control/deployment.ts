@@ -179,6 +179,7 @@ export class Deployment {
     // The workers let go last, so that they accept whoever came before the port closed.
     const { adminSocket, adminPort, metrics } = this.layout;
     await this.sockets.keep([adminSocket, adminPort, metrics].flatMap((socket) => socket?.request.key ?? []));
+    this.sockets.letGo();
     await this.fleet.end('stop');
     this.stopServices();
   }

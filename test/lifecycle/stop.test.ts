@@ -52,7 +52,9 @@ describe('signals', () => {
   it('frees the port when the supervisor is killed, finishes its requests, and leaves no orphan', async () => {
     const { app, instance, held } = await startHolding({ shutdown_delay: '1m' });
     instance.signal('SIGKILL');
-    await until(async () => !(await accepts(instance.port)));
+    for (const port of [instance.port, Number(new URL(instance.metricsUrl).port)]) {
+      await until(async () => !(await accepts(port)));
+    }
     app.release();
     expect((await held).status).toBe(200);
     expect(await instance.exited).toBe('SIGKILL');

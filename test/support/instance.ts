@@ -65,7 +65,8 @@ export class Instance {
   ) {
     for (const [path, content] of Object.entries(options.files ?? {})) this.write(path, content);
     this.rewrite(config);
-    this.env = { XDG_RUNTIME_DIR: this.dir, XDG_STATE_HOME: this.dir, ...options.env };
+    // Parsing extra roots takes each Node process longer than the rest of its boot.
+    this.env = { NODE_EXTRA_CA_CERTS: '', XDG_RUNTIME_DIR: this.dir, XDG_STATE_HOME: this.dir, ...options.env };
     const args = options.args ?? ['run', '-c', this.configFile];
     const [command, ...rest] = [...(options.wrapper ?? []), process.execPath, options.program ?? BALLAST, ...args];
     const env = { ...process.env, ...this.env };
