@@ -1,9 +1,8 @@
-import { formatAddress } from '../base/address.ts';
 import type { CloseMode, Connection, SocketFailure } from '../base/connection.ts';
 import { previewChunks } from '../http1/chunk-decoder.ts';
 import { Http1Endpoint } from '../http1/endpoint.ts';
 import { Framing, type Hop, interpretResponse } from '../http1/head-meaning.ts';
-import { HeadKind, type HeadLimits, INCOMPLETE } from '../http1/head-syntax.ts';
+import { HeadKind, INCOMPLETE } from '../http1/head-syntax.ts';
 import { Refusal } from '../http1/refusal.ts';
 import {
   CHUNKED_LINE,
@@ -22,7 +21,7 @@ import { Head } from '../message/head.ts';
 import type { Peer } from '../message/peer.ts';
 import { NO_SERVER_EVENTS, type ServerEvents, type ServerStream } from '../message/stream.ts';
 import { causeOfConnectFailure } from './dialer.ts';
-import type { Dialer } from './link.ts';
+import { authorityOf, type Dialer, RESPONSE_LIMITS } from './link.ts';
 
 /** Where a connection waits between requests. */
 export interface StreamHome {
@@ -43,7 +42,6 @@ const enum State {
   Closed,
 }
 
-const RESPONSE_LIMITS: HeadLimits = { head_size: 128 * 1024, headers: 2000 };
 const UNASKED_UPGRADE = new Refusal('a 101 that the request did not ask for');
 
 /** An HTTP/1 connection to a server. It carries one request at a time, and so is its own stream. */
@@ -84,7 +82,7 @@ export class Http1Stream extends Http1Endpoint implements ServerStream {
     this.offersUpgrade = head.upgrade !== '';
     this.requestEnded = end;
     putRequest(connection, head);
-    if (head.find(Field.Host) < 0) putText(connection, `Host: ${this.authority()}\r\n`);
+    if (head.find(Field.Host) < 0) putText(connection, `Host: ${authorityOf(this.home.dialer.member)}\r\n`);
     if (head.contentLength >= 0) {
       this.outgoing = end ? Framing.None : Framing.Length;
     } else if (!end) {
@@ -231,11 +229,6 @@ export class Http1Stream extends Http1Endpoint implements ServerStream {
     if (this.keepAliveSeconds < 0) return own;
     const safe = Math.max(this.keepAliveSeconds * 1000 - 1000, 500);
     return own === 0 || safe < own ? safe : own;
-  }
-
-  private authority(): string {
-    const { address, hostname } = this.home.dialer.member;
-    return 'path' in address ? 'localhost' : formatAddress({ host: hostname || address.host, port: address.port });
   }
 
   private lose(detail: string): void {

@@ -1,3 +1,4 @@
+import { formatAddress } from '../base/address.ts';
 import type { Connection, ConnectionHandler } from '../base/connection.ts';
 import type { Member, PoolConfig } from '../config/model.ts';
 import type { Peer } from '../message/peer.ts';
@@ -23,4 +24,11 @@ export interface Dialer {
    */
   dial(handler: ConnectionHandler, peer: Peer, alpn: 'http/1.1' | 'h2' | ''): Connection;
   onBug(error: unknown): void;
+}
+
+export const RESPONSE_LIMITS = { head_size: 128 * 1024, headers: 2000 } as const;
+
+/** The `Host` of a request that came without one. */
+export function authorityOf({ address, hostname }: Member): string {
+  return 'path' in address ? 'localhost' : formatAddress({ host: hostname || address.host, port: address.port });
 }

@@ -1,15 +1,21 @@
 import { Http1Link } from './http1-link.ts';
+import { Http2Link } from './http2-link.ts';
 import type { Dialer, Link } from './link.ts';
 import { TcpLink } from './tcp-link.ts';
 
 /** The ways to one server. HTTP and TCP listeners may share a pool, and each kind of link is made when first used. */
 export class Links {
   private http1: Link | null = null;
+  private http2: Link | null = null;
   private tcp: Link | null = null;
 
   constructor(private readonly dialer: Dialer) {}
 
   forHttp(): Link {
+    if (this.dialer.pool.protocol === 'http2') {
+      this.http2 ??= new Http2Link(this.dialer);
+      return this.http2;
+    }
     this.http1 ??= new Http1Link(this.dialer);
     return this.http1;
   }
@@ -21,10 +27,12 @@ export class Links {
 
   closeIdle(): void {
     this.http1?.closeIdle();
+    this.http2?.closeIdle();
   }
 
   retire(): void {
     this.http1?.retire();
+    this.http2?.retire();
     this.tcp?.retire();
   }
 }

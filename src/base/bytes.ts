@@ -49,3 +49,32 @@ export function writeText(text: string, target: Uint8Array, at: number): number 
   for (let i = 0; i < text.length; i++) target[at + i] = text.charCodeAt(i);
   return at + text.length;
 }
+
+export function spells(bytes: Buffer, at: number, text: string): boolean {
+  for (let i = 0; i < text.length; i++) {
+    if (bytes[at + i] !== text.charCodeAt(i)) return false;
+  }
+  return true;
+}
+
+export function isBlank(byte: number): boolean {
+  return byte === Byte.Space || byte === Byte.Tab;
+}
+
+export function isDigit(byte: number): boolean {
+  return byte >= Byte.Zero && byte <= Byte.Nine;
+}
+
+/** Every length of up to this many digits is an exact number. */
+const LENGTH_DIGITS = 15;
+
+/** -1 unless the bytes are all digits. */
+export function readNumber(bytes: Buffer, start: number, end: number): number {
+  if (end === start || end - start > LENGTH_DIGITS) return -1;
+  let value = 0;
+  for (let at = start; at < end; at++) {
+    if (!isDigit(bytes[at])) return -1;
+    value = value * 10 + (bytes[at] - Byte.Zero);
+  }
+  return value;
+}

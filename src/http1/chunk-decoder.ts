@@ -1,9 +1,9 @@
-import { Byte } from '../base/bytes.ts';
+import { Byte, isDigit } from '../base/bytes.ts';
 import { IN_VALUE } from '../message/fields.ts';
 import { Head } from '../message/head.ts';
 import { interpretTrailers } from '../message/rules.ts';
 import { HeadReader } from './head-reader.ts';
-import { HeadKind, type HeadLimits, INCOMPLETE, isDigit } from './head-syntax.ts';
+import { HeadKind, type HeadLimits, INCOMPLETE } from './head-syntax.ts';
 import { type Refusal, refusals } from './refusal.ts';
 
 const enum Expect {

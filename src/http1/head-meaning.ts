@@ -1,9 +1,8 @@
 /** What a scanned head says of its body and its connection (RFC 9112 §6 and §9). Hop-by-hop fields end here. */
-import { Byte } from '../base/bytes.ts';
+import { Byte, readNumber } from '../base/bytes.ts';
 import { Field, FieldName, isHopByHop } from '../message/fields.ts';
 import type { Head } from '../message/head.ts';
 import { hasNoBody } from '../message/rules.ts';
-import { isDigit } from './head-syntax.ts';
 import { Refusal, refusals } from './refusal.ts';
 
 export const enum Framing {
@@ -25,8 +24,6 @@ export class Hop {
 const HOST = new FieldName('Host');
 const CONTENT_LENGTH = new FieldName('Content-Length');
 const ABSOLUTE_FORM = /^https?:\/\/([^/?@\\]+)([/?].*)?$/is;
-/** Every length of up to this many digits is an exact number. */
-const LENGTH_DIGITS = 15;
 
 /** One object serves every head, so read it before the next one is parsed. */
 const hop = new Hop();
@@ -102,17 +99,6 @@ function mergeLengths(head: Head): void {
   const [text] = lengths;
   head.contentLength = lengths.size === 1 ? readNumber(Buffer.from(text, 'latin1'), 0, text.length) : -1;
   head.set(CONTENT_LENGTH, text);
-}
-
-/** -1 unless the bytes are all digits. */
-function readNumber(bytes: Buffer, start: number, end: number): number {
-  if (end === start || end - start > LENGTH_DIGITS) return -1;
-  let value = 0;
-  for (let at = start; at < end; at++) {
-    if (!isDigit(bytes[at])) return -1;
-    value = value * 10 + (bytes[at] - Byte.Zero);
-  }
-  return value;
 }
 
 function readConnection(head: Head): void {

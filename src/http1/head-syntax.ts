@@ -1,7 +1,9 @@
 /** The syntax of a head (RFC 9112 §2 to §5): one pass over the bytes where they lie, then one copy. */
-import { Byte, copyBytes, writeText } from '../base/bytes.ts';
+
+import { Byte, copyBytes, isBlank, isDigit, spells, writeText } from '../base/bytes.ts';
 import { IN_VALUE, identifyField, TOKEN_LOWER } from '../message/fields.ts';
 import type { Head } from '../message/head.ts';
+import { methodName } from '../message/rules.ts';
 import { type Refusal, refusals } from './refusal.ts';
 
 export const enum HeadKind {
@@ -20,7 +22,6 @@ export interface HeadLimits {
 export const INCOMPLETE = -1;
 
 const VERSION_LENGTH = 'HTTP/1.1'.length;
-const COMMON_METHODS = ['GET', 'POST', 'PUT', 'HEAD', 'DELETE', 'PATCH', 'OPTIONS'];
 
 /** Fills an empty `head` from `bytes[start, end)`. Returns the offset after it, `INCOMPLETE`, or a refusal. */
 export function scanHead(
@@ -153,21 +154,6 @@ function setVersion(head: Head, minor: number, startLineEnd: number): void {
   head.startLineEnd = minor === Byte.One ? startLineEnd : 0;
 }
 
-function methodName(bytes: Buffer, start: number, end: number): string {
-  for (let i = 0; i < COMMON_METHODS.length; i++) {
-    const method = COMMON_METHODS[i];
-    if (method.length === end - start && spells(bytes, start, method)) return method;
-  }
-  return bytes.toString('latin1', start, end);
-}
-
-function spells(bytes: Buffer, at: number, text: string): boolean {
-  for (let i = 0; i < text.length; i++) {
-    if (bytes[at + i] !== text.charCodeAt(i)) return false;
-  }
-  return true;
-}
-
 function isVersion(bytes: Buffer, at: number): boolean {
   return spells(bytes, at, 'HTTP/') && isDigit(bytes[at + 5]) && bytes[at + 6] === Byte.Dot && isDigit(bytes[at + 7]);
 }
@@ -190,12 +176,4 @@ function hasLineFeed(bytes: Buffer, start: number, end: number): boolean {
 
 function isCrlf(bytes: Buffer, at: number): boolean {
   return bytes[at] === Byte.Cr && bytes[at + 1] === Byte.Lf;
-}
-
-function isBlank(byte: number): boolean {
-  return byte === Byte.Space || byte === Byte.Tab;
-}
-
-export function isDigit(byte: number): boolean {
-  return byte >= Byte.Zero && byte <= Byte.Nine;
 }

@@ -1,4 +1,5 @@
 /** What RFC 9110 says of a message in every version. */
+import { spells } from '../base/bytes.ts';
 import { Field } from './fields.ts';
 import type { Head } from './head.ts';
 
@@ -25,4 +26,14 @@ export function isIdempotent(method: string): boolean {
     default:
       return false;
   }
+}
+
+const COMMON_METHODS = ['GET', 'POST', 'PUT', 'HEAD', 'DELETE', 'PATCH', 'OPTIONS'];
+
+export function methodName(bytes: Buffer, start: number, end: number): string {
+  for (let i = 0; i < COMMON_METHODS.length; i++) {
+    const method = COMMON_METHODS[i];
+    if (method.length === end - start && spells(bytes, start, method)) return method;
+  }
+  return bytes.toString('latin1', start, end);
 }

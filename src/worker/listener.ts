@@ -2,6 +2,7 @@ import type { Change } from '../base/change.ts';
 import type { Certificate, ListenerConfig, RouteConfig } from '../config/model.ts';
 import { Gate } from '../frontend/gate.ts';
 import { Http1Session } from '../frontend/http1-session.ts';
+import { Http2Session } from '../frontend/http2-session.ts';
 import type { Session, Site } from '../frontend/site.ts';
 import { TcpSession } from '../frontend/tcp-session.ts';
 import type { Cause } from '../message/causes.ts';
@@ -98,7 +99,7 @@ export class Listener implements Site, ScopeHost {
       session.start();
       return session;
     }
-    return this.enrol(new Http1Session(this, peer));
+    return this.enrol(protocol === 'http1' ? new Http1Session(this, peer) : new Http2Session(this, peer));
   }
 
   onRequest(stream: ClientStream, head: Head, end: boolean): void {
