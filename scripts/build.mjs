@@ -17,7 +17,8 @@ function modifiedAt(path) {
 }
 
 if (!existsSync(tsc) || modifiedAt('package-lock.json') > modifiedAt('node_modules/.package-lock.json')) {
-  run('npm', ['ci', '--include=dev', '--ignore-scripts']);
+  // An `npm install -g` of a git URL, or an `npm pack --dry-run`, hands its own flags down to this one.
+  run('npm', ['ci', '--include=dev', '--ignore-scripts', '--global=false', '--dry-run=false']);
 }
 run(process.execPath, [tsc, '--noCheck']);
 // The dashboard's page is compiled for a browser, and its other files ship beside the result.

@@ -9,8 +9,14 @@ import { hasTool } from '../../support/tools.ts';
 import { until } from '../../support/wait.ts';
 
 const UNIT = 'deploy/systemd/ballast.service';
+/** Node has no Unix datagram sockets. */
+const RECEIVER = `
+import socket, sys
+manager = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+manager.bind(sys.argv[1])
+while True: print(manager.recv(4096).decode())`;
 
-describe.runIf(hasTool('systemd-analyze', 'systemd-notify', 'systemd-sysusers', 'socat'))('under systemd', () => {
+describe.runIf(hasTool('systemd-analyze', 'systemd-notify', 'systemd-sysusers', 'python3'))('under systemd', () => {
   it('has a unit that systemd verifies without a word, and rates as well confined', async () => {
     expect(await output(['sh', '-c', `systemd-analyze verify ${UNIT} 2>&1`])).toBe('');
     const rating = await output(['systemd-analyze', 'security', '--offline=true', '--threshold=25', UNIT]);
@@ -26,7 +32,7 @@ describe.runIf(hasTool('systemd-analyze', 'systemd-notify', 'systemd-sysusers', 
 
   it('tells the notification socket when it is ready, reloading and stopping, under one PID', async () => {
     const socket = join(tempFolder(), 'notify');
-    const manager = launch(['socat', '-u', `UNIX-RECV:${socket}`, '-']);
+    const manager = launch(['python3', '-u', '-c', RECEIVER, socket]);
     await until(() => existsSync(socket));
     const states = () => (manager.text.match(/READY|RELOADING|STOPPING/g) ?? []).join(' ');
     const config = { pools: { app: { servers: [(await startBackend()).address] } } };
