@@ -6,6 +6,8 @@ import { type CommandEntry, CommandError, type CommonOptions, Exit, optionsOf } 
 import { printJson } from './output.ts';
 import { commands } from './table.ts';
 
+const LONGEST_TERM = 20;
+
 /** Runs one command line, and returns its exit status. */
 export async function main(argv: string[]): Promise<number> {
   process.stdout.on('error', endOnClosedPipe);
@@ -16,6 +18,7 @@ export async function main(argv: string[]): Promise<number> {
     .helpOption('-h, --help', 'Print this help')
     .helpCommand('help [command]', 'Print the help for a command')
     .showHelpAfterError('Add --help to see the usage.')
+    .configureHelp({ subcommandTerm })
     .exitOverride();
   for (const entry of commands) {
     register(program, entry, (result) => {
@@ -29,6 +32,14 @@ export async function main(argv: string[]): Promise<number> {
     return error.exitCode === 0 ? Exit.Success : Exit.Usage;
   }
   return status;
+}
+
+/** Short enough that the summaries fit beside it on a narrow terminal. */
+function subcommandTerm(command: Command): string {
+  const term = [command.name(), ...command.registeredArguments.map((argument) => argument.name().toUpperCase())].join(
+    ' ',
+  );
+  return term.length > LONGEST_TERM ? `${command.name()} ...` : term;
 }
 
 function register(parent: Command, entry: CommandEntry, done: (status: number) => void): void {

@@ -58,23 +58,15 @@ export class ServingMember {
 
   /** Asks for a sign of life, and for that of each thread. */
   async pulse(): Promise<void> {
-    const threads = this.channel === null ? undefined : await this.ask('pulse');
-    if (threads === undefined) return;
-    this.threads = threads;
-    this.silentMs = 0;
+    if (this.channel !== null) this.heard(await this.ask('pulse'));
   }
 
   async refreshReport(): Promise<void> {
     const keep = (report: Report | undefined) => {
+      this.heard(report?.threads);
       if (report !== undefined && !this.leaving) this.report = report;
     };
-    await within(
-      REPORT_MS,
-      this.ask('report')
-        .then(keep)
-        .then(() => this.pulse()),
-      undefined,
-    );
+    await within(REPORT_MS, this.ask('report').then(keep), undefined);
   }
 
   stateOf({ alive, stalledMs }: ThreadPulse): ServingMember['role'] | 'stalled' | 'dead' {
@@ -89,5 +81,11 @@ export class ServingMember {
     } catch {
       return false;
     }
+  }
+
+  private heard(threads: ThreadPulse[] | undefined): void {
+    if (threads === undefined) return;
+    this.threads = threads;
+    this.silentMs = 0;
   }
 }

@@ -17,6 +17,7 @@ import { describeChanges, needingUpgrade } from './changes.ts';
 import { loadSource } from './config-source.ts';
 import { Deployment } from './deployment.ts';
 import { Endpoints } from './endpoints.ts';
+import { requireWritableLog } from './log-check.ts';
 import { factsOf } from './observe.ts';
 import type { ReloadReport, StatusReport, UpgradeReport } from './reports.ts';
 import { Serial } from './serial.ts';
@@ -94,6 +95,7 @@ export class Primary {
   async start(): Promise<void> {
     const { reason, detail, checkpoint, pid } = this.greeting;
     if (reason === 'replace') this.log.error(`${detail}; a new one takes over`);
+    if (reason !== 'replace') requireWritableLog(this.config.log.access);
     prepareSocket(this.config.admin.socket, this.config.file);
     for (const warning of await this.deployment.start(checkpoint)) this.log.warn(formatProblem(warning));
     this.supervisor.answer({
@@ -178,6 +180,8 @@ export class Primary {
       const message = `nothing was reloaded: a change of ${keys.join(' and ')} needs "ballast upgrade"`;
       throw new AdminError(409, 'needs_upgrade', message, { keys });
     }
+    const { access } = source.loaded.config.log;
+    if (access !== this.config.log.access) requireWritableLog(access);
     const warnings = await this.deployment.apply(source);
     this.log.level = this.config.log.level;
     await this.endpoints.serveOn(this.deployment.layout);

@@ -111,7 +111,8 @@ export class Roll {
       // Without a link, nothing proves that the pid is still that process's: it is forgotten, never killed.
       if (unlinked && (overdue || !member.signal(0))) this.end(member, 'did not link up with this primary');
       else if (overdue) this.kill(member);
-      else if (!member.leaving) void member.pulse();
+      // A report since the last check was sign enough.
+      else if (!member.leaving && member.silentMs > PULSE_MS) void member.pulse();
     }
   }
 

@@ -51,6 +51,7 @@ export interface ThreadPulse {
 
 export interface Report {
   telemetry: TelemetrySnapshot;
+  threads: ThreadPulse[];
   /** By pool. `active` is by address, and leaves out servers with nothing in flight. */
   load: [pool: string, queued: number, active: [address: string, count: number][]][];
 }

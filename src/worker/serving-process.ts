@@ -4,7 +4,15 @@ import { within } from '../base/timeout.ts';
 import { VERSION } from '../base/version.ts';
 import { ProcessTelemetry } from '../telemetry/process.ts';
 import { PrimaryLink } from './primary-link.ts';
-import type { Assignment, Binding, Report, ServingCalls, StatusUpdate, TransportInUse } from './protocol.ts';
+import type {
+  Assignment,
+  Binding,
+  Report,
+  ServingCalls,
+  StatusUpdate,
+  ThreadPulse,
+  TransportInUse,
+} from './protocol.ts';
 import { SharedMemory } from './shared-memory.ts';
 import { CHECK_MS, ThreadHandle } from './thread-handle.ts';
 import type { ThreadCalls } from './thread-protocol.ts';
@@ -53,7 +61,7 @@ export class ServingProcess {
       reopen: () => this.telemetry.reopen(),
       tail: (filters) =>
         this.telemetry.setTail(filters, (lines, skipped) => this.link.channel.tell('tail', { lines, skipped })),
-      pulse: () => this.threads.map((thread) => thread.pulse()),
+      pulse: () => this.pulse(),
       report: () => this.report(),
       inFlight: async ({ pool, addresses }) => {
         if (this.memory.inFlight(pool, addresses) === 0) await this.askAll('ping');
@@ -119,8 +127,12 @@ export class ServingProcess {
     await Promise.all(commits);
   }
 
+  private pulse(): ThreadPulse[] {
+    return this.threads.map((thread) => thread.pulse());
+  }
+
   private report(): Report {
-    return { telemetry: this.telemetry.snapshot(), load: this.memory.load() };
+    return { telemetry: this.telemetry.snapshot(), threads: this.pulse(), load: this.memory.load() };
   }
 
   private async retire(): Promise<void> {

@@ -88,6 +88,7 @@ describe.each(transports)('reloading, on the %s transport', (transport) => {
         'already in use',
       ],
       [{ ...moved, listeners: { ...listeners, secure: secure('half.pem') } }, 'half.pem'],
+      [{ ...moved, log: { access: 'no/such/folder.log' } }, 'its folder does not exist'],
       [{ ...moved, workers: 3 }, /workers.*upgrade/],
     ];
     for (const [config, cause] of refusals) {

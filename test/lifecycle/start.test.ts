@@ -95,7 +95,7 @@ describe('the command line', () => {
   it('prints its version and its help', async () => {
     const { version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
     expect(await runBallast(['--version'])).toMatchObject({ status: 0, stdout: `${version}\n` });
-    expect((await runBallast(['--help'])).stdout).toContain('drain [options] <pool/server>');
+    expect((await runBallast(['--help'])).stdout).toContain('drain POOL/SERVER');
   });
 
   it.each([
