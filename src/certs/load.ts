@@ -1,6 +1,8 @@
 /** Reads certificates as people keep them: PEM in any order, DER or PKCS#12. */
 import { createPrivateKey, type KeyObject, type X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { isIPv6, SocketAddress } from 'node:net';
+import { createSecureContext } from 'node:tls';
 import { messageOf } from '../base/errors.ts';
 import { describeFileError } from '../base/text-file.ts';
 import type { Loaded } from '../config/load.ts';
@@ -19,6 +21,7 @@ export interface LoadedCertificates {
 
 const DAY_MS = 86_400_000;
 const WARN_DAYS = 14;
+const SOUND_RSA_BITS = 2048;
 
 /** Throws a ConfigError with every certificate that cannot be used. */
 export function loadCertificates(loaded: Loaded, read = loadCertificate): LoadedCertificates {
@@ -53,6 +56,7 @@ export function loadCertificate(source: CertificateSource): Certificate {
     const { certificates, key } = readAs(source.pfx, (bytes) => openPkcs12(bytes, source.passphrase ?? ''));
     return assembleCertificate(certificates, key, source.pfx);
   }
+  if (/\.(pfx|p12)$/i.test(source.cert)) return loadCertificate({ pfx: source.cert, passphrase: source.passphrase });
   const certificates = readAs(source.cert, certificatesIn);
   const key = readAs(source.key ?? source.cert, (bytes) => keyIn(bytes, source.passphrase));
   return assembleCertificate(certificates, key, source.cert);
@@ -60,15 +64,20 @@ export function loadCertificate(source: CertificateSource): Certificate {
 
 /** Finds the key's own certificate among `certificates`, and puts its issuers after it in order. */
 export function assembleCertificate(certificates: X509Certificate[], key: KeyObject, source: string): Certificate {
-  const leaf = certificates.find((certificate) => certificate.checkPrivateKey(key));
+  // After a renewal, a bundle may hold several for one key.
+  const [leaf] = certificates
+    .filter((each) => each.checkPrivateKey(key))
+    .sort((a, b) => Date.parse(b.validTo) - Date.parse(a.validTo));
   if (leaf === undefined) throw new Error(`the key does not fit the certificate in ${source}`);
   const chain = [leaf];
   for (const issued of chain) {
     chain.push(...certificates.filter((other) => !chain.includes(other) && issued.checkIssued(other)));
   }
+  const pair = { chain: chain.join(''), key: key.export({ type: 'pkcs8', format: 'pem' }).toString() };
+  // Only a small RSA key is likely to be refused, and a context for each of thousands would slow the start.
+  if ((key.asymmetricKeyDetails?.modulusLength ?? Infinity) < SOUND_RSA_BITS) askOpenSsl(pair.chain, pair.key, source);
   return {
-    chain: chain.join(''),
-    key: key.export({ type: 'pkcs8', format: 'pem' }).toString(),
+    ...pair,
     names: namesOf(leaf),
     keyType: key.asymmetricKeyType === 'ec' ? 'ecdsa' : (key.asymmetricKeyType ?? ''),
     notBefore: Date.parse(leaf.validFrom),
@@ -84,6 +93,14 @@ export function validityWarning({ source, notBefore, notAfter }: Certificate): s
   if (now < notBefore) return `${source} is not valid before ${day(notBefore)}`;
   if (now > notAfter) return `${source} expired on ${day(notAfter)}`;
   return notAfter - now < WARN_DAYS * DAY_MS ? `${source} expires on ${day(notAfter)}` : null;
+}
+
+function askOpenSsl(cert: string, key: string, source: string): void {
+  try {
+    createSecureContext({ cert, key });
+  } catch (error) {
+    throw new Error(`OpenSSL refuses ${source}: ${(error as { reason?: string }).reason ?? messageOf(error)}`);
+  }
 }
 
 function readAs<T>(file: string, parse: (bytes: Buffer) => T): T {
@@ -127,5 +144,7 @@ function keyIn(bytes: Buffer, passphrase: string | null): KeyObject {
 function namesOf(leaf: X509Certificate): string[] {
   const alternatives = [...(leaf.subjectAltName ?? '').matchAll(/(?:^|, )(?:DNS|IP Address):([^,"]+)/g)];
   const matches = alternatives.length > 0 ? alternatives : [...(leaf.subject ?? '').matchAll(/^CN=(.+)$/gm)];
-  return [...new Set(matches.map(([, name]) => name.toLowerCase()))];
+  const canonical = (name: string) =>
+    isIPv6(name) ? new SocketAddress({ address: name, family: 'ipv6' }).address : name.toLowerCase();
+  return [...new Set(matches.map(([, name]) => canonical(name)))];
 }

@@ -21,6 +21,39 @@ export const commands: CommandEntry[] = [
     load: () => import('./commands/demo.ts'),
   },
   {
+    usage: 'check',
+    summary: 'Validate the config and its certificates; binds nothing',
+    needs: 'config',
+    reports: true,
+    load: () => import('./commands/check.ts'),
+  },
+  {
+    usage: 'certs',
+    summary: 'List the certificates in use',
+    needs: 'config',
+    reports: true,
+    load: () => import('./commands/certs.ts'),
+    subcommands: [
+      {
+        usage: 'generate <names...>',
+        summary: 'Make a development CA, and a certificate for these names',
+        reports: true,
+        options: [
+          ['--dir <folder>', 'Where to write them (default: ./certs)'],
+          ['--key-type <type>', 'ecdsa (default) or rsa'],
+          ['--days <days>', 'How long it is valid (default: 365)'],
+        ],
+        load: () => import('./commands/certs-generate.ts'),
+      },
+      {
+        usage: 'ticket-keys <file>',
+        summary: 'Make a file of session ticket keys for several instances, or rotate it',
+        reports: true,
+        load: () => import('./commands/certs-ticket-keys.ts'),
+      },
+    ],
+  },
+  {
     usage: 'status',
     summary: 'Show listeners, pools, servers and workers',
     needs: 'instance',

@@ -1,0 +1,67 @@
+/** The schema as a plain tree, and as JSON Schema. */
+import { z } from 'zod';
+import { configFile } from './file.ts';
+import { isMap, OFF } from './parts.ts';
+import { match } from './route.ts';
+
+/** The metadata that parts.ts attaches. What is left over is JSON Schema. */
+interface Notes {
+  label?: string;
+  description?: string;
+  fallback?: unknown;
+  needed?: boolean;
+  single?: boolean;
+  switchable?: boolean;
+  shorthand?: object[];
+  shortKey?: string;
+  [keyword: string]: unknown;
+}
+
+export interface Part {
+  notes: Notes;
+  /** At most one of these: a section's keys, a list's items, a map's values. */
+  keys?: Record<string, Part>;
+  item?: Part;
+  value?: Part;
+}
+
+/** Looks through the wrappers that add a default or a shorthand. */
+export function partOf(schema: z.core.$ZodType, outer: Notes = {}): Part {
+  const notes = { ...z.globalRegistry.get(schema), ...outer };
+  if (schema instanceof z.ZodDefault || schema instanceof z.ZodPrefault || schema instanceof z.ZodNullable) {
+    return partOf(schema.unwrap(), notes);
+  }
+  if (schema instanceof z.ZodPipe) return partOf(schema.out, notes);
+  if (schema instanceof z.ZodArray) return { notes, item: partOf(schema.element) };
+  if (schema instanceof z.ZodRecord) return { notes, value: partOf(schema.valueType) };
+  if (schema instanceof z.ZodObject) return { notes, keys: mapValues(schema.shape, (each) => partOf(each)) };
+  return { notes };
+}
+
+export function jsonSchema(): object {
+  return {
+    $schema: 'http://json-schema.org/draft-07/schema#',
+    title: 'Ballast config',
+    ...toJson(partOf(configFile)),
+    patternProperties: { '^(x-|\\$schema$)': {} },
+    definitions: { match: toJson(partOf(match)) },
+  };
+}
+
+function toJson({ notes, keys, item, value }: Part): object {
+  const { label, description, fallback, needed, single, switchable, shorthand = [], shortKey, ...own } = notes;
+  const forms = [keys ? sectionJson(keys) : value ? { type: 'object', additionalProperties: toJson(value) } : own];
+  if (item) forms.splice(0, 1, { type: 'array', items: toJson(item) }, { ...toJson(item) });
+  const all = [...forms, ...shorthand, ...(switchable ? [{ enum: [true, 'on', ...OFF.enum] }] : [])];
+  return { description, ...(!isMap(fallback) && { default: fallback }), ...(all.length > 1 ? { anyOf: all } : all[0]) };
+}
+
+function sectionJson(keys: Record<string, Part>): Record<string, unknown> {
+  const required = Object.keys(keys).filter((key) => keys[key].notes.needed);
+  const properties = mapValues(keys, toJson);
+  return { type: 'object', properties, ...(required.length > 0 && { required }), additionalProperties: false };
+}
+
+function mapValues<T, U>(record: Record<string, T>, change: (value: T) => U): Record<string, U> {
+  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value)]));
+}
