@@ -1,10 +1,13 @@
 import cluster, { type Worker } from 'node:cluster';
+import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { type Channel, processChannel } from '../base/channel.ts';
 import { childFlags, describeExit, LIFELINE_FD } from '../base/children.ts';
 import { type FleetCalls, SERVING_FLAGS, type ServingCalls } from '../worker/protocol.ts';
 
 const SCRIPT = fileURLToPath(new URL('../worker/main.js', import.meta.url));
+/** Few, since the config may yet ask for one. */
+const PRELOADED_THREADS = 2;
 
 /** A serving process that this primary has forked. It does nothing until it is told to start. */
 export class ServingChild {
@@ -23,7 +26,9 @@ export class ServingChild {
 
   /** Forks the first one ahead of need, so that it loads on another core while the primary does. */
   static forkAhead(): void {
-    ServingChild.spare = new ServingChild();
+    const spare = new ServingChild();
+    ServingChild.spare = spare;
+    void spare.greeted.then(() => spare.channel.tell('preload', Math.min(availableParallelism(), PRELOADED_THREADS)));
     // A cluster worker that finds its primary gone as it boots would print a stack.
     process.once('exit', () => {
       for (const child of ServingChild.loading) child.worker.process.kill('SIGKILL');

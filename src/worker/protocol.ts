@@ -57,6 +57,8 @@ export interface Report {
 }
 
 export interface ServingCalls {
+  /** Loads this many threads, on a guess; `start` adds to them or discards some. */
+  preload(threads: number): void;
   /** Starts the threads. */
   start(assignment: Assignment): Promise<TransportInUse>;
   /** Sent once for each thread, before the commit that brings the socket into use. */

@@ -39,6 +39,7 @@ export class ServingProcess {
 
   private calls(): ServingCalls {
     return {
+      preload: (threads) => this.loadThreads(threads),
       start: (assignment) => this.start(assignment),
       socket: (binding, handle) => this.takeSocket(binding, handle),
       prepare: (plan) => this.askAll('prepare', { plan, blocks: this.memory.prepare(plan) }),
@@ -76,15 +77,22 @@ export class ServingProcess {
     };
   }
 
+  private loadThreads(count: number): void {
+    while (this.threads.length < count) {
+      this.threads.push(new ThreadHandle({ ejection: (event) => this.link.channel.tell('ejection', event) }));
+    }
+  }
+
   private async start({ slot, threads: count, transport }: Assignment): Promise<TransportInUse> {
     this.identity.slot = slot;
     this.memory = new SharedMemory(count);
-    for (let index = 0; index < count; index++) {
+    this.loadThreads(count);
+    for (const surplus of this.threads.splice(count)) surplus.discard();
+    const starts = this.threads.map((thread, index) => {
       const name = `${slot}.${index}`;
-      const data = { name, place: { index, count }, transport, telemetryPort: this.telemetry.addThread(name) };
-      this.threads.push(new ThreadHandle(data, { ejection: (event) => this.link.channel.tell('ejection', event) }));
-    }
-    const [inUse] = await Promise.all(this.threads.map((thread) => thread.start()));
+      return thread.start({ name, place: { index, count }, transport, telemetryPort: this.telemetry.addThread(name) });
+    });
+    const [inUse] = await Promise.all(starts);
     for (const [index, thread] of this.threads.entries()) {
       void thread.died.then((death) => {
         this.tellAll('statusChanged', this.memory.releaseThread(index));

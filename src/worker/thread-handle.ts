@@ -2,7 +2,7 @@ import { Worker } from 'node:worker_threads';
 import { Channel, ChannelClosed } from '../base/channel.ts';
 import { messageOf } from '../base/errors.ts';
 import type { ThreadPulse } from './protocol.ts';
-import { HEARTBEAT_MS, type HostCalls, type ThreadCalls, type ThreadData } from './thread-protocol.ts';
+import { HEARTBEAT_MS, type HostCalls, type ThreadCalls, type ThreadSetup } from './thread-protocol.ts';
 import { THREAD_LIMITS } from './tuning.ts';
 
 /** Longer than a beat, so that a living thread has beaten between any two checks. */
@@ -12,7 +12,7 @@ const TERMINATE_MS = 2_000;
 
 /** One worker thread, as its process's main thread sees it. */
 export class ThreadHandle {
-  readonly name: string;
+  name = '';
   readonly channel: Channel<ThreadCalls>;
   /** Resolves once the thread runs no more. */
   readonly died: Promise<{ how: string; stack?: string }>;
@@ -23,12 +23,10 @@ export class ThreadHandle {
   private missedChecks = 0;
   private death: { how: string; stack?: string } | null = null;
 
-  constructor(data: Omit<ThreadData, 'heartbeat'>, calls: HostCalls) {
-    this.name = data.name;
+  /** The thread begins to load at once, and then waits for `start`. */
+  constructor(calls: HostCalls) {
     this.worker = new Worker(new URL('./thread.js', import.meta.url), {
-      name: `worker ${data.name}`,
-      workerData: { ...data, heartbeat: this.heartbeat },
-      transferList: [data.telemetryPort],
+      workerData: this.heartbeat,
       resourceLimits: THREAD_LIMITS,
     });
     this.channel = new Channel((packet) => this.worker.postMessage(packet), calls);
@@ -45,12 +43,18 @@ export class ThreadHandle {
   }
 
   /** Rejects with the cause if the thread dies as it starts. */
-  async start(): Promise<ReturnType<ThreadCalls['start']>> {
+  async start(setup: ThreadSetup): Promise<ReturnType<ThreadCalls['start']>> {
+    this.name = setup.name;
+    this.worker.postMessage(setup, [setup.telemetryPort]);
     try {
       return await this.channel.call('start');
     } catch (error) {
       throw error instanceof ChannelClosed ? new Error((await this.died).how) : error;
     }
+  }
+
+  discard(): void {
+    void this.worker.terminate();
   }
 
   /** At least this long: its last beat may have been that much older than the stall. */

@@ -8,13 +8,11 @@ import type { Binding, TransportInUse } from './protocol.ts';
 
 export const HEARTBEAT_MS = 400;
 
-export interface ThreadData {
+export interface ThreadSetup {
   name: string;
   place: ThreadPlace;
   transport: Config['transport'];
   telemetryPort: MessagePort;
-  /** One cell, which the thread's loop counts up. */
-  heartbeat: Int32Array;
 }
 
 export interface ThreadCalls {

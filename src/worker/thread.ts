@@ -1,14 +1,17 @@
 /** A worker thread's entry: an Engine, driven by the main thread's calls. */
+import { once } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { Channel } from '../base/channel.ts';
 import { ThreadTelemetry } from '../telemetry/thread.ts';
 import { loadTransport, nativeUnavailable } from '../transport/load.ts';
 import { Engine } from './engine.ts';
-import { HEARTBEAT_MS, type HostCalls, type ThreadCalls, type ThreadData } from './thread-protocol.ts';
+import { HEARTBEAT_MS, type HostCalls, type ThreadCalls, type ThreadSetup } from './thread-protocol.ts';
 
-const data: ThreadData = workerData;
 const port = parentPort as MessagePort;
+const heartbeat: Int32Array = workerData;
+// It comes as a message, so that a thread can load before the config has been read.
+const [data] = (await once(port, 'message')) as [ThreadSetup];
 const transport = loadTransport(data.transport);
 const telemetry = new ThreadTelemetry(data.telemetryPort, data.name);
 const engine = new Engine({
@@ -51,4 +54,4 @@ const calls: ThreadCalls = {
 
 const host: Channel<HostCalls> = new Channel((packet) => port.postMessage(packet), calls);
 port.on('message', (packet) => host.receive(packet));
-setInterval(() => Atomics.add(data.heartbeat, 0, 1), HEARTBEAT_MS);
+setInterval(() => Atomics.add(heartbeat, 0, 1), HEARTBEAT_MS);
