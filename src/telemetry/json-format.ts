@@ -20,22 +20,6 @@ const MAX_ATTEMPTS = 5;
 const CLOSE_BRACE = 0x7d;
 const CLOSE_BRACKET = 0x5d;
 
-/** Text that needs no escape, and so may become part of a literal. */
-const PLAIN_NAME = /^[\w.:@/[\]-]{1,80}$/;
-const MAX_NAMES = 4096;
-
-/** A key whose values are few, so that each is kept packed together with it. */
-interface NameKey {
-  readonly opening: string;
-  readonly bare: Literal;
-  readonly known: Map<string, Literal>;
-}
-
-function name(key: string, prefix = ''): NameKey {
-  const opening = `,"${key}":"${prefix}`;
-  return { opening, bare: new Literal(opening), known: new Map() };
-}
-
 const literal = (text: string) => new Literal(text);
 const text = (key: string) => literal(`,"${key}":"`);
 const value = (key: string) => literal(`,"${key}":`);
@@ -44,19 +28,19 @@ const KEY = {
   request: literal('Z","msg":"request"'),
   connection: literal('Z","msg":"connection"'),
   id: text('id'),
-  listener: name('listener'),
+  listener: text('listener'),
   client: text('client'),
-  method: name('method'),
+  method: text('method'),
   host: text('host'),
   path: text('path'),
-  protocol: name('protocol', 'HTTP/'),
+  protocol: literal(',"protocol":"HTTP/'),
   status: value('status'),
   cause: text('cause'),
   side: text('side'),
   detail: text('detail'),
-  route: name('route'),
-  pool: name('pool'),
-  server: name('server'),
+  route: text('route'),
+  pool: text('pool'),
+  server: text('server'),
   bytesIn: value('bytes_in'),
   bytesOut: value('bytes_out'),
   duration: value('duration_ms'),
@@ -78,7 +62,7 @@ const KEY = {
   sni: text('sni'),
   traceparent: text('traceparent'),
   userAgent: text('user_agent'),
-  worker: name('worker'),
+  worker: text('worker'),
 };
 
 export class JsonFormat implements Format {
@@ -98,10 +82,10 @@ export class JsonFormat implements Format {
       this.integer(KEY.status, story.status);
     }
     if (story.cause !== null) this.failure(story.cause, story.detail);
-    this.name(KEY.route, route.label);
-    this.name(KEY.pool, route.pool);
+    this.text(KEY.route, route.label);
+    this.text(KEY.pool, route.pool);
     const last = story.attemptCount > 0 ? story.attempts[story.attemptCount - 1] : null;
-    if (last !== null) this.name(KEY.server, last.server);
+    if (last !== null) this.text(KEY.server, last.server);
     if (!http) this.text(KEY.host, request.originalHost(), 260);
     else if (head.method !== '') this.requestLine(request);
     this.integer(KEY.bytesIn, story.bytesIn);
@@ -127,8 +111,8 @@ export class JsonFormat implements Format {
     line.literal(clock.at(Date.now()));
     line.thousandths(clock.milliseconds);
     line.literal(kind);
-    this.name(KEY.worker, this.worker);
-    this.name(KEY.listener, listener);
+    this.text(KEY.worker, this.worker);
+    this.text(KEY.listener, listener);
     this.text(KEY.client, client);
   }
 
@@ -138,10 +122,10 @@ export class JsonFormat implements Format {
   }
 
   private requestLine(request: RequestFacts): void {
-    this.name(KEY.method, request.head.method);
+    this.text(KEY.method, request.head.method, 32);
     this.text(KEY.host, request.originalHost(), 260);
     this.text(KEY.path, redact(request.originalTarget()), PATH_LIMIT);
-    this.name(KEY.protocol, request.head.version);
+    this.text(KEY.protocol, request.head.version);
   }
 
   private failure(cause: Cause, detail: string): void {
@@ -171,7 +155,7 @@ export class JsonFormat implements Format {
     for (let i = Math.max(0, attemptCount - MAX_ATTEMPTS); i < attemptCount; i++) {
       const attempt = attempts[i];
       line.literal(attempt.reused ? KEY.reused : KEY.fresh);
-      this.name(KEY.server, attempt.server);
+      this.text(KEY.server, attempt.server);
       if (attempt.status > 0) this.integer(KEY.status, attempt.status);
       if (attempt.cause !== null) {
         this.text(KEY.cause, attempt.cause);
@@ -210,18 +194,6 @@ export class JsonFormat implements Format {
     this.line.literal(key);
     this.line.text(text, limit);
     this.line.byte(Byte.Quote);
-  }
-
-  private name({ opening, bare, known }: NameKey, name: string): void {
-    if (name === '') return;
-    const whole = known.get(name);
-    if (whole !== undefined && this.line.spend(name.length)) {
-      this.line.literal(whole);
-      return;
-    }
-    this.text(bare, name);
-    if (known.size >= MAX_NAMES) known.clear();
-    if (PLAIN_NAME.test(name)) known.set(name, new Literal(`${opening}${name}"`));
   }
 
   private ms(key: Literal, ms: number): void {

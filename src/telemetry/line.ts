@@ -57,13 +57,6 @@ export class Line {
     this.at = at + length;
   }
 
-  /** For text that goes in as a literal. False if the line has no room for it. */
-  spend(bytes: number): boolean {
-    if (bytes > this.textLeft) return false;
-    this.textLeft -= bytes;
-    return true;
-  }
-
   /** Escapes all but printable ASCII. Beyond `limit` bytes it is cut, and ends in `...`. */
   text(text: string, limit = 200): void {
     const { bytes } = this;
