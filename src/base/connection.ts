@@ -34,6 +34,8 @@ export interface Connection {
   tlsInfo(): TlsInfo | null;
   /** Null where the transport cannot tell. */
   tcpInfo(): TcpInfo | null;
+  /** A hint that the peer has said all it will. Whatever it does next may then be noticed up to 100 ms late. */
+  expectNothing(): void;
   /** Turns on TCP keepalive, for tunnels. */
   keepAlive(): void;
   /**

@@ -11,6 +11,11 @@ export class Roster<T extends Seated> {
     return this.members.length;
   }
 
+  /** Any index will do: it wraps around. The order changes as members leave. */
+  at(index: number): T | undefined {
+    return this.members[index % this.members.length];
+  }
+
   add(member: T): void {
     member.seat = this.members.length;
     this.members.push(member);

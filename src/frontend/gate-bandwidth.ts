@@ -178,6 +178,7 @@ export class Throttled extends Timed implements Connection, ConnectionHandler {
   onConnect(): void {}
   onSecure(): void {}
   onSpliced(): void {}
+  expectNothing(): void {}
 
   tlsInfo(): TlsInfo | null {
     return this.inner.tlsInfo();

@@ -42,6 +42,7 @@ const GIVE_WAY_TICKS = 1000 / TICK_MS;
 export class Http1Session extends Http1Endpoint implements Session, ClientStream {
   readonly connection: Connection;
   events: ClientEvents = NO_CLIENT_EVENTS;
+  seat = 0;
   private state = State.Ready;
   private method = '';
   private legacy = false;
@@ -217,6 +218,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
     if (badChunk !== null) return badChunk;
     this.beginServing(head.method, hop.keepAlive);
     this.lastRequest = !hop.keepAlive;
+    if (this.lastRequest && hop.framing === Framing.None) this.connection.expectNothing();
     this.legacy = head.version === '1.0';
     this.awaitsContinue = head.find(Field.Expect) >= 0;
     this.beginBody(hop.framing, head.contentLength, limits);

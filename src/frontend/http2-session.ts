@@ -40,6 +40,7 @@ const UNLIMITED: BlockLimits = { head_size: 1024 * 1024, headers: 10_000 };
 
 /** A client's HTTP/2 connection. */
 export class Http2Session extends Http2Endpoint<Http2ClientStream> implements Session {
+  seat = 0;
   private state = State.AwaitingSettings;
   private wait = Wait.Nothing;
   private waitingSince = 0;

@@ -1,4 +1,5 @@
 import type { ConnectionHandler } from '../base/connection.ts';
+import type { Seated } from '../base/roster.ts';
 import type { ListenerConfig } from '../config/model.ts';
 import type { Cause } from '../message/causes.ts';
 import type { Head } from '../message/head.ts';
@@ -20,7 +21,7 @@ export interface Site {
 }
 
 /** What speaks on a client's connection: HTTP/1, HTTP/2 or bare TCP. Its constructor makes it the handler. */
-export interface Session extends ConnectionHandler {
+export interface Session extends ConnectionHandler, Seated {
   readonly peer: Peer;
   /** Ends the connection at the first moment that cannot race the client: `Connection: close`, or GOAWAY. */
   retire(): void;

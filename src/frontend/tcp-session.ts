@@ -11,6 +11,7 @@ const HOST = new FieldName('Host');
 /** A client's connection in TCP mode: one request, whose body and response are the bytes themselves. */
 export class TcpSession implements Session, ClientStream {
   events: ClientEvents = NO_CLIENT_EVENTS;
+  seat = 0;
   private readonly connection: Connection;
   private paused = false;
   /** What the gate had read already, which no pause of the connection can hold back. */

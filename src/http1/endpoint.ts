@@ -168,7 +168,7 @@ export abstract class Http1Endpoint extends Timed implements ConnectionHandler {
 
   private beginSplice(): void {
     const target = this.splicingTo;
-    if (target === null || this.paused) return;
+    if (target === null) return;
     this.splicingTo = null;
     if (this.remaining >= SPLICE_THRESHOLD) this.connection.splice(target, this.remaining);
   }

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { createServer as createTlsServer } from 'node:tls';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
+import { Http1Stream } from '../../src/backend/http1-stream.ts';
 import { formatProxyHeader, parseProxyHeader } from '../../src/transport/proxy-protocol.ts';
 import { echo, serve, startBackend, startRawBackend } from '../support/backends.ts';
 import { proxyTo, startProxy, transports } from '../support/proxy.ts';
@@ -119,6 +120,17 @@ describe.each(transports)('TCP mode on the %s transport', (transport) => {
     const backend = await serve(createTlsServer({ cert: certificate.cert, key: certificate.key }, greeter('secret')));
     const proxy = await tcpProxy(backend, {}, { tls: { ca: authority.files.cert } });
     expect(await exchangeRaw(proxy.port, '')).toBe('secret');
+  });
+});
+
+describe.each(transports)('a large HTTP body on the %s transport', (transport) => {
+  it('is spliced where the transport can, and arrives whole', async () => {
+    const proxy = await proxyTo(transport, await startBackend((_, response) => response.end(LARGE)));
+    const spliced = vi.spyOn(Http1Stream.prototype, 'onSpliced');
+    onTestFinished(() => spliced.mockRestore());
+    expect((await send(proxy.port)).bytes.equals(LARGE)).toBe(true);
+    const total = spliced.mock.calls.reduce((sum, [count]) => sum + count, 0);
+    expect(total > LARGE.length / 2).toBe(transport === 'native');
   });
 });
 

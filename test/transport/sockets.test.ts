@@ -113,6 +113,23 @@ describe.each(transports)('sockets on the %s transport', (name) => {
     expect([server.events, server.failure.kind]).toEqual([['close'], 'reset']);
   });
 
+  it.each([
+    ['more bytes', 'end', (socket) => socket.end('more')],
+    ['a reset', 'close', (socket) => socket.resetAndDestroy()],
+  ])('still notices %s from a peer that it expected nothing of', async (_, event, act) => {
+    const { client, server } = await startRig(name).pair({ accept: (self) => self.connection.expectNothing() });
+    act(client.socket);
+    expect((await server.heard(event)).text).toBe(event === 'end' ? 'more' : '');
+  });
+
+  it('loses no answer to stray bytes from a peer that it expected nothing of', async () => {
+    const { client, server } = await startRig(name).pair({ accept: (self) => self.connection.expectNothing() });
+    await new Promise((sent) => client.socket.write('\r\n', sent));
+    server.write('answer');
+    server.connection.close('finish');
+    expect(await client.readToEnd()).toBe('answer');
+  });
+
   it('notices a reset after the peer has sent its end', async () => {
     const { client, server } = await startRig(name).pair();
     await new Promise((sent) => client.socket.end(sent));

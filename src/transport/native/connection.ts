@@ -152,6 +152,10 @@ export class NativeConnection implements Connection {
     this.hub.outbox.command(CommandKind.KeepAlive, this.slot, KEEPALIVE_SECONDS, 0);
   }
 
+  expectNothing(): void {
+    if (!this.is(Flag.LetGo | Flag.Tls)) this.command(CommandKind.ExpectNothing);
+  }
+
   splice(target: Connection, count: number): boolean {
     const { hub } = this;
     if (this.is(Flag.LetGo | Flag.Tls) || this.held !== null || !(target instanceof NativeConnection)) return false;

@@ -1,6 +1,6 @@
 /** What the addon and this half say to each other. addon/protocol.h holds the same numbers, and describes them. */
 
-export const PROTOCOL_VERSION = 1;
+export const PROTOCOL_VERSION = 2;
 
 export const enum EventKind {
   Data,
@@ -26,6 +26,7 @@ export const enum CommandKind {
   Flush,
   Finish,
   Reset,
+  ExpectNothing,
 }
 
 /** An event or a command is four integers. */

@@ -61,6 +61,7 @@ function failureOfError(error: NodeJS.ErrnoException & { reason?: string }): Soc
 
 export class PortableConnection extends Timed implements Connection {
   readonly spliceBlocked = false;
+  seat = 0;
   alpn = '';
   tlsResumed = false;
   private readonly raw: Socket;
@@ -98,7 +99,7 @@ export class PortableConnection extends Timed implements Connection {
     this.raw.setNoDelay(true);
     this.raw.on('end', () => this.onInputEnd(true));
     this.raw.on('error', (error) => this.fail(failureOfError(error)));
-    this.raw.on('close', () => this.socket === this.raw && this.onClosed());
+    this.raw.once('close', () => this.socket === this.raw && this.onClosed());
   }
 
   get localAddress(): string {
@@ -168,6 +169,8 @@ export class PortableConnection extends Timed implements Connection {
     this.keptAlive = true;
   }
 
+  expectNothing(): void {}
+
   splice(): boolean {
     return false;
   }
@@ -211,7 +214,7 @@ export class PortableConnection extends Timed implements Connection {
       chunk === null ? this.onInputEnd(this.endedByAlert()) : this.onBytes(chunk, chunk.length);
     secure.on('error', (error) => this.fail(failureOfError(error)));
     secure.on('_tlsError', (error) => this.fail(failureOfError(error)));
-    secure.on('close', () => this.onClosed());
+    secure.once('close', () => this.onClosed());
     return secure;
   }
 

@@ -2,6 +2,7 @@ import { createServer, type Server } from 'node:net';
 import { getSystemErrorName } from 'node:util';
 import { type Address, withoutMappedPrefix } from '../../base/address.ts';
 import type { Connection, ConnectionHandler, TlsContext } from '../../base/connection.ts';
+import { Roster } from '../../base/roster.ts';
 import { failureOfErrno } from '../failures.ts';
 import { IDLE_HANDLER } from '../idle-handler.ts';
 import type { AcceptHandler, Acceptor, ClientTlsSettings, ServerTlsSettings, Transport } from '../transport.ts';
@@ -13,7 +14,7 @@ import { PortableClientContext, PortableServerContext } from './tls.ts';
 /** Sockets through `node:net` and `node:tls`. It runs wherever Node does. */
 export class PortableTransport implements Transport, ConnectionOwner {
   readonly name = 'portable';
-  private readonly connections = new Set<PortableConnection>();
+  private readonly connections = new Roster<PortableConnection>();
   private readonly servers = new Set<Server>();
   private readonly unsettled: PortableConnection[] = [];
 
@@ -60,7 +61,7 @@ export class PortableTransport implements Transport, ConnectionOwner {
   close(): void {
     for (const server of this.servers) server.close();
     this.servers.clear();
-    for (const connection of this.connections) connection.close('reset');
+    this.connections.each((connection) => connection.close('reset'));
   }
 
   schedule(connection: PortableConnection): void {
@@ -68,7 +69,7 @@ export class PortableTransport implements Transport, ConnectionOwner {
   }
 
   forget(connection: PortableConnection): void {
-    this.connections.delete(connection);
+    this.connections.remove(connection);
   }
 
   private readonly settleAll = (): void => {

@@ -37,11 +37,14 @@ void Reactor::beginClose(Socket& socket, CommandKind how) {
 // All has been handed to the kernel.
 void Reactor::endOutput(Socket& socket) {
   if (socket.phase == Phase::Flushing) {
+    // Without epoll's word, only a read can tell whether input waits.
+    if (!socket.watched && recv(socket.fd, scratch_.get(), kReadSize, 0) > 0) socket.readable = true;
     const bool waits = socket.lingers || socket.readable || socket.bytesSent > kSurelyDelivered;
     if (socket.inputEnded || !waits) return destroy(socket, 0);
     socket.phase = Phase::Lingering;
     socket.lingerEnd = nowMs() + tuning_.lingerTotalMs;
     setDeadline(socket, tuning_.lingerSilenceMs);
+    watch(socket, false);
     if (socket.readable) markReady(socket);
   }
   if (std::exchange(socket.output, Output::Ended) == Output::Ending) shutdown(socket.fd, SHUT_WR);
@@ -73,6 +76,8 @@ void Reactor::setDeadline(Socket& socket, int ms) {
 
 void Reactor::sweep() {
   const uint64_t now = nowMs();
+  for (Socket* socket : quiet_) watch(*socket, false);
+  quiet_.clear();
   size_t kept = 0;
   for (Socket* socket : closing_) {
     if (socket->deadline != 0 && socket->deadline <= now) {

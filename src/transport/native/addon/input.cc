@@ -22,7 +22,7 @@ void Reactor::read(Socket& socket) {
   } else if (socket.spliceTarget) {
     pump(socket);
   } else if (!socket.tls) {
-    emitData(socket, receive(socket, shared_.slab.data + slabUsed_, kReadSize));
+    emitData(socket, receive(socket, shared_.slab.data + slabUsed_, socket.streaming ? kReadSize : kFirstReadSize));
   } else if (const size_t count = receive(socket, scratch_.get(), kReadSize); count > 0) {
     decrypt(socket, {scratch_.get(), count});
   }
@@ -36,7 +36,8 @@ size_t Reactor::receive(Socket& socket, char* into, size_t size) {
     return 0;
   }
   // A short read has emptied the socket, and epoll will tell of more: no second recv is needed to hear EAGAIN.
-  if (static_cast<size_t>(count) == size || socket.readToTheEnd) markReady(socket);
+  socket.streaming = static_cast<size_t>(count) == size;
+  if (socket.streaming || socket.readToTheEnd) markReady(socket);
   else socket.readable = false;
   return count;
 }

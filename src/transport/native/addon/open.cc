@@ -97,7 +97,7 @@ void Reactor::acceptFrom(int32_t id, Listener& listener) {
     // The first bytes have usually come already, and reading them now saves a turn.
     socket.readable = true;
     read(socket);
-    if (socket.phase == Phase::Open && !watch(socket, EPOLL_CTL_ADD, false)) destroy(socket, errno);
+    newcomers_.push_back(&socket);
   }
 }
 
@@ -119,7 +119,9 @@ int32_t Reactor::connect(const std::string& host, int port) {
   if (socket.fd >= 0 && address.ss_family != AF_UNIX) setNoDelay(socket.fd);
   const bool begun =
       socket.fd >= 0 && (::connect(socket.fd, reinterpret_cast<sockaddr*>(&address), size) == 0 || errno == EINPROGRESS);
-  if (!begun || !watch(socket, EPOLL_CTL_ADD, true)) destroy(socket, errno);
+  if (!begun) destroy(socket, errno);
+  watch(socket, true);
+  if (socket.writeError != 0) destroy(socket, socket.writeError);
   return socket.slot;
 }
 

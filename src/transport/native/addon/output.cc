@@ -1,7 +1,6 @@
 // Commands, and the way of written bytes to the kernel: one send for each socket, whatever the number of writes.
 #include <netinet/tcp.h>
 #include <netinet/in.h>
-#include <sys/epoll.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -69,6 +68,9 @@ void Reactor::apply(const Command& command, Socket& socket) {
     case CommandKind::Resume:
       socket.paused = false;
       if (socket.readable) markReady(socket);
+      return;
+    case CommandKind::ExpectNothing:
+      socket.expectsNothing = true;
       return;
     case CommandKind::KeepAlive:
       return enableKeepAlive(socket.fd, command.a);
@@ -171,7 +173,7 @@ void Reactor::transmit(Socket& socket, iovec* parts, size_t count, bool last) {
 
 Backlog& Reactor::backlogOf(Socket& socket) {
   if (!socket.backlog) socket.backlog = std::make_unique<Backlog>();
-  if (!socket.watchesOutput) watch(socket, EPOLL_CTL_MOD, true);
+  watch(socket, true);
   return *socket.backlog;
 }
 

@@ -5,7 +5,7 @@
 namespace ballast {
 
 // Raised with every change here or in binding.cc, so that a stale binary is refused.
-constexpr int32_t kProtocolVersion = 1;
+constexpr int32_t kProtocolVersion = 2;
 
 enum class EventKind : int32_t {
   Data,          // a, b: the bytes' range in the slab
@@ -31,6 +31,7 @@ enum class CommandKind : int32_t {
   Flush,
   Finish,
   Reset,
+  ExpectNothing,
 };
 
 constexpr int32_t kTlsFailure = -1;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 
 namespace ballast {
 
@@ -59,11 +60,28 @@ Socket& Reactor::allocate(int fd, Phase phase) {
 }
 
 // Edge-triggered, so a socket is registered once, and a pause or a resume costs no system call.
-bool Reactor::watch(Socket& socket, int operation, bool output) {
+void Reactor::watch(Socket& socket, bool output) {
+  if (socket.phase == Phase::Closed || (socket.watched && (socket.watchesOutput || !output))) return;
   epoll_event event{EPOLLIN | EPOLLRDHUP | EPOLLPRI | EPOLLET | (output ? EPOLLOUT : 0u), {}};
   event.data.u64 = tagOf(socket);
+  if (epoll_ctl(epoll_, socket.watched ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, socket.fd, &event) != 0) {
+    // The caller may be in the middle of a write, so the socket ends at its next read.
+    socket.writeError = errno;
+    socket.broken = socket.readable = socket.readToTheEnd = true;
+    return markReady(socket);
+  }
+  socket.watched = true;
   socket.watchesOutput = output;
-  return epoll_ctl(epoll_, operation, socket.fd, &event) == 0;
+}
+
+// A client with one request is usually answered and gone before the next sweep, and so never enters epoll at all.
+void Reactor::watchNewcomers() {
+  for (Socket* socket : newcomers_) {
+    if (!socket->expectsNothing) watch(*socket, false);
+    else quiet_.push_back(socket);
+  }
+  newcomers_.clear();
+  if (!quiet_.empty()) wantSweep_();
 }
 
 void Reactor::poll() {
@@ -106,6 +124,7 @@ bool Reactor::hasRoom() const {
 
 size_t Reactor::step(size_t commandCount, bool newTurn) {
   execute(commandCount);
+  watchNewcomers();
   freeSlots_.insert(freeSlots_.end(), toldSlots_.begin(), toldSlots_.end());
   toldSlots_.clear();
   slabUsed_ = 0;

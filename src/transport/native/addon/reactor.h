@@ -34,6 +34,8 @@ struct Tuning {
 
 // The most that one socket is read in one turn. A TLS read also yields the record that the read before left unfinished.
 constexpr size_t kReadSize = 128 * 1024;
+// The first read of a large body is smaller, since it is copied while the rest may be spliced.
+constexpr size_t kFirstReadSize = 48 * 1024;
 constexpr size_t kReadRoom = kReadSize + 2 * kRecordSize;
 // The most clients that a listener accepts in one turn, so that other threads get their share of a burst.
 constexpr uint32_t kAcceptBatch = 16;
@@ -50,7 +52,7 @@ class Reactor {
   void poll();
   // Carries out commands, then reads. Returns how many events it has left in shared memory.
   size_t step(size_t commandCount, bool newTurn);
-  bool hasWork() const { return !later_.empty() || !events_.empty(); }
+  bool hasWork() const { return !later_.empty() || !events_.empty() || !newcomers_.empty(); }
   bool idle() const { return listeners_.empty() && openCount_ == 0; }
   Socket* find(int32_t slot);
 
@@ -84,7 +86,8 @@ class Reactor {
 
   // reactor.cc
   Socket& allocate(int fd, Phase phase);
-  bool watch(Socket& socket, int operation, bool output);
+  void watch(Socket& socket, bool output);
+  void watchNewcomers();
   void notice(Socket& socket, uint32_t flags);
   void markReady(Socket& socket);
   bool hasRoom() const;
@@ -160,6 +163,8 @@ class Reactor {
 
   // Each socket is read once in a turn. One that may have more waits in `later_`.
   std::vector<Socket*> ready_, later_, dirty_, closing_;
+  // Accepted, and not yet registered with epoll: until the next step, and until the next sweep.
+  std::vector<Socket*> newcomers_, quiet_;
   size_t nextReady_ = 0;
   std::vector<Event> events_;
   std::vector<Segment> segments_;

@@ -48,7 +48,11 @@ struct Socket {
   bool broken = false;
   bool paused = false;
   bool inputEnded = false;
+  bool watched = false;
   bool watchesOutput = false;
+  bool expectsNothing = false;
+  // The last read filled the room that it was given.
+  bool streaming = false;
 
   bool awaitsDrain = false;
   bool lingers = true;

@@ -24,6 +24,7 @@ bool Reactor::splice(Socket& source, Socket& target, uint64_t count) {
   if (source.inputEnded || source.spliceTarget || target.spliceSource || target.output != Output::Open) return false;
   source.spliceTarget = &target;
   source.spliceLeft = count;
+  source.streaming = false;
   target.spliceSource = &source;
   return true;
 }
