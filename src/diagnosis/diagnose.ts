@@ -81,6 +81,7 @@ function windowsOf(history: History, present: Present): Window[] {
       ms: to - from,
       rows,
       activeBefore,
+      latest: spans[0].rows,
       earlier: before[i],
       longAgo: before[spans.length - 1],
       during,

@@ -43,6 +43,8 @@ export interface Window extends Present {
   ms: number;
   rows: Rows;
   activeBefore: Map<string, number>;
+  /** The shortest window's rows. */
+  latest: Rows;
   /** All that was counted before this window, and before the whole history. */
   earlier: Rows;
   longAgo: Rows;

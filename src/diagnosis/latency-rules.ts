@@ -133,7 +133,7 @@ function blame(
 }
 
 /** A frozen server finishes nothing, so it shows in no timing until the response timeout. */
-export function stalledServers({ facts, rows, activeBefore, during }: Window): Suspicion[] {
+export function stalledServers({ facts, rows, latest, activeBefore, during }: Window): Suspicion[] {
   const tunnels = new Set(facts.config.listeners.filter(({ mode }) => mode === 'tcp').map(({ name }) => name));
   const tunnelled = facts.config.routes.filter(({ match }) => match.listener.some((name) => tunnels.has(name)));
   return poolsOf(facts.servers).flatMap((servers) => {
@@ -141,14 +141,14 @@ export function stalledServers({ facts, rows, activeBefore, during }: Window): S
     const [most, second] = servers.filter(({ state }) => state === 'up').sort((a, b) => b.active - a.active);
     if (second === undefined || tunnelled.some(({ pools }) => pools.some((it) => it.pool === pool))) return [];
     const key = keyOf(pool, most.server);
-    const finished = servers.reduce(
-      (sum, it) => sum + (rows.server[keyOf(pool, it.server)]?.[SERVER.requests] ?? 0),
-      0,
-    );
+    const finished = servers
+      .filter((it) => it !== most)
+      .reduce((sum, it) => sum + (rows.server[keyOf(pool, it.server)]?.[SERVER.requests] ?? 0), 0);
     const gained = most.active - (activeBefore.get(key) ?? 0);
-    if (rows.server[key]?.[SERVER.requests] || gained < FEWEST_HELD || finished < gained) return [];
+    // Clients that wait for each answer soon all hang on it, and then the whole pool falls silent.
+    if (latest.server[key]?.[SERVER.requests] || gained < FEWEST_HELD || finished < gained) return [];
     if (most.active < FEWEST_HELD * second.active) return [];
-    const evidence = `${pool}/${most.server} holds ${number(most.active)} requests and finished none ${during}, while the rest of its pool finished ${number(finished)}.`;
+    const evidence = `${pool}/${most.server} holds ${number(most.active)} requests and has stopped finishing any, while the rest of its pool finished ${number(finished)} ${during}.`;
     const next = `See whether it hangs. To take it out: ballast drain ${pool}/${most.server}`;
     return [
       {

@@ -112,7 +112,7 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
 
   onRequestSpliced(count: number): void {
     this.story.bytesIn += count;
-    this.awaitProgress();
+    this.waitFor(this.trueWait());
   }
 
   onRequestEnd(trailers: Head | null): void {
@@ -176,7 +176,7 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
 
   onResponseSpliced(count: number): void {
     this.story.bytesOut += count;
-    this.awaitProgress();
+    this.waitFor(this.trueWait());
   }
 
   onResponseEnd(trailers: Head | null): void {
@@ -216,7 +216,7 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
   }
 
   protected onDeadline(): void {
-    const wait = this.trueWait();
+    const wait = this.wait === Wait.Connect ? Wait.Connect : this.trueWait();
     if (wait === Wait.Continue) {
       const head = Head.take();
       head.status = 100;
@@ -297,7 +297,7 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
 
   /** A splice has back-pressure of its own, so the transport knows which side held it up. */
   private trueWait(): Wait {
-    const { wait } = this;
+    const wait = this.presentWait();
     if (wait === Wait.ServerSend && this.dispatch.stream?.connection.spliceBlocked) return Wait.ClientRead;
     if (wait === Wait.ClientSend && this.request.peer.connection.spliceBlocked) return Wait.ServerRead;
     return wait;
