@@ -55,6 +55,7 @@ export interface ListenerConfig {
   /** By ALPN with TLS, by prior knowledge without. */
   http2: boolean;
   abort_on_close: boolean;
+  forwarded: boolean;
   via: boolean;
   request_id: boolean;
   /** CIDRs, as are `allow`, `deny` and `proxy_protocol.from`. `deny` wins; an empty `allow` lets everyone in. */

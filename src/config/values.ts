@@ -5,6 +5,21 @@ import type { Address } from '../base/address.ts';
 import type { RequestKey } from './model.ts';
 
 export const TOKEN = /^[!#$%&'*+.^_`|~0-9A-Za-z-]+$/;
+/** Fields that Ballast writes for each hop, and that no rule may touch. */
+export const FRAMING_FIELD =
+  /^(content-length|transfer-encoding|connection|keep-alive|proxy-connection|te|upgrade|http2-settings)$/i;
+
+const PASSWORD_HASHES = [
+  /^\$2[aby]\$\d\d\$[./\w]{53}$/,
+  /^\$(apr1|1)\$[^$]{0,8}\$[./\w]{22}$/,
+  /^\$5\$(rounds=[1-9]\d{3,5}\$)?[^$]{0,16}\$[./\w]{43}$/,
+  /^\$6\$(rounds=[1-9]\d{3,5}\$)?[^$]{0,16}\$[./\w]{86}$/,
+  /^\{SHA\}[\w+/]{27}=$/,
+];
+
+export function isPasswordHash(text: string): boolean {
+  return PASSWORD_HASHES.some((form) => form.test(text));
+}
 
 const SECOND = 1000;
 const HOUR = 3600 * SECOND;

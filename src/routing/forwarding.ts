@@ -34,16 +34,10 @@ const DASH = 0x2d;
 const FOLDED = TOKEN_LOWER.map((byte) => (byte === 0x5f ? DASH : byte));
 
 /** `head` is the request's own, or a copy of it. */
-export function setForwardingFields(request: Request, head: Head): void {
+export function setForwardingFields(request: Request, head: Head, forwarded = true): void {
   const { peer, listener } = request;
-  removeForgeries(head, request.trusted);
-  if (request.trusted) extendChain(request, head);
-  else beginChain(request, head);
-  if (head.find(Field.XForwardedProto) < 0) (request.secure ? PROTO_HTTPS : PROTO_HTTP).addTo(head);
-  const { bytes, start, end } = request.authoritySpan;
-  if (end > start && head.find(Field.XForwardedHost) < 0) head.addBytes(X_FORWARDED_HOST, bytes, start, end);
-  head.remove(Field.XRealIp);
-  if (request.clientAddress !== '') head.add(X_REAL_IP, request.clientAddress);
+  removeForgeries(head, request.trusted || !forwarded);
+  if (forwarded) describeClient(request, head);
   if (listener.via) (head.version === '1.1' ? VIA_1_1 : head.version === '2' ? VIA_2 : VIA_1_0).addTo(head);
   if (listener.request_id) request.requestId.setOn(head);
   if (peer.identity !== null) addIdentity(head, peer.identity);
@@ -59,6 +53,16 @@ export function removeLookalikes(head: Head, name: FieldName): void {
   for (let line = 0; line < head.count; line++) {
     if (looksLike(head, line, name.lower)) head.removeLine(line);
   }
+}
+
+function describeClient(request: Request, head: Head): void {
+  if (request.trusted) extendChain(request, head);
+  else beginChain(request, head);
+  if (head.find(Field.XForwardedProto) < 0) (request.secure ? PROTO_HTTPS : PROTO_HTTP).addTo(head);
+  const { bytes, start, end } = request.authoritySpan;
+  if (end > start && head.find(Field.XForwardedHost) < 0) head.addBytes(X_FORWARDED_HOST, bytes, start, end);
+  head.remove(Field.XRealIp);
+  if (request.clientAddress !== '') head.add(X_REAL_IP, request.clientAddress);
 }
 
 function beginChain({ peer }: Request, head: Head): void {

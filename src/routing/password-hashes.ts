@@ -6,11 +6,19 @@ const CRYPT_ALPHABET = './0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqr
 const MD5_ROUNDS = 1000;
 /** The order in which MD5-crypt writes its digest's bytes. */
 const MD5_GROUPS = [[0, 6, 12], [1, 7, 13], [2, 8, 14], [3, 9, 15], [4, 10, 5], [11]];
+/** SHA-crypt's work grows with the square of a password's length, so crypt(3) refuses longer ones too. */
+const LONGEST_SHA_PASSWORD = 512;
 
 /** False for a hash of an unknown kind. */
 export function matchesHash(password: string, hash: string): boolean {
   if (/^\$2[aby]\$/.test(hash)) return compareSync(password, hash);
   if (hash.startsWith('{SHA}')) return same(hash, `{SHA}${createHash('sha1').update(password).digest('base64')}`);
+  const sha = /^\$([56])\$(?:rounds=(\d+)\$)?([^$]{0,16})\$/.exec(hash);
+  if (sha !== null && Buffer.byteLength(password) <= LONGEST_SHA_PASSWORD) {
+    const algorithm = sha[1] === '5' ? 'sha256' : 'sha512';
+    const digest = shaCrypt(algorithm, Buffer.from(password), Buffer.from(sha[3]), Number(sha[2] ?? 5000));
+    return same(hash, sha[0] + encodeShaDigest(digest));
+  }
   const md5 = /^(\$(?:apr1|1)\$)([^$]{0,8})\$/.exec(hash);
   return md5 !== null && same(hash, md5[0] + md5Crypt(Buffer.from(password), md5[1], md5[2]));
 }
@@ -20,7 +28,11 @@ function same(left: string, right: string): boolean {
 }
 
 function md5(pieces: (Buffer | string)[]): Buffer {
-  return pieces.reduce((hash, piece) => hash.update(piece), createHash('md5')).digest();
+  return digestOf('md5', pieces);
+}
+
+function digestOf(algorithm: string, pieces: (Buffer | string)[]): Buffer {
+  return pieces.reduce((hash, piece) => hash.update(piece), createHash(algorithm)).digest();
 }
 
 function md5Crypt(password: Buffer, magic: string, salt: string): string {
@@ -32,6 +44,31 @@ function md5Crypt(password: Buffer, magic: string, salt: string): string {
     digest = md5([first, round % 3 ? salt : '', round % 7 ? password : '', last]);
   }
   return MD5_GROUPS.map((group) => encodeGroup(group.map((index) => digest[index]))).join('');
+}
+
+function shaCrypt(algorithm: string, password: Buffer, salt: Buffer, rounds: number): Buffer {
+  const alternate = digestOf(algorithm, [password, salt, password]);
+  const pieces = [password, salt, Buffer.alloc(password.length, alternate)];
+  for (let bits = password.length; bits > 0; bits >>= 1) pieces.push(bits & 1 ? alternate : password);
+  let digest = digestOf(algorithm, pieces);
+  const stretch = (bytes: Buffer, times: number) =>
+    Buffer.alloc(bytes.length, digestOf(algorithm, Array(times).fill(bytes)));
+  const [key, spice] = [stretch(password, password.length), stretch(salt, 16 + digest[0])];
+  for (let round = 0; round < rounds; round++) {
+    const [first, last] = round & 1 ? [key, digest] : [digest, key];
+    digest = digestOf(algorithm, [first, round % 3 ? spice : '', round % 7 ? key : '', last]);
+  }
+  return digest;
+}
+
+/** Each group takes a byte from every third of the digest. SHA-256 turns the groups one way, and SHA-512 the other. */
+function encodeShaDigest(digest: Buffer): string {
+  const third = Math.floor(digest.length / 3);
+  const turn = digest.length === 32 ? 2 : 1;
+  const groups = Array.from({ length: third }, (_, i) =>
+    [0, 1, 2].map((at) => digest[i + ((at + i * turn) % 3) * third]),
+  );
+  return [...groups, [...digest.subarray(third * 3)].reverse()].map(encodeGroup).join('');
 }
 
 function encodeGroup(bytes: number[]): string {

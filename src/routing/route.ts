@@ -79,7 +79,7 @@ export class Route {
   prepare(request: Request): void {
     const { head } = request;
     if (this.compression !== null) request.encoding = this.compression.negotiate(head);
-    setForwardingFields(request, head);
+    setForwardingFields(request, head, request.listener.forwarded);
     if (request.rewritten !== '') head.setTarget(request.rewritten);
     this.requestEdits?.apply(head, request);
   }

@@ -50,6 +50,13 @@ describe.each(ways)('a site on %s over %s', (...way) => {
     expect((await site.proxy.story()).client).toBe('203.0.113.7');
   });
 
+  it("with forwarded: false, passes the client's forwarding fields as they came and adds none", async () => {
+    const site = await startSite(way, [{}], { listener: { forwarded: false, via: false, request_id: false } });
+    const claims = { 'x-forwarded-for': '6.6.6.6', 'x-forwarded-prefix': '/outer' };
+    const seen = await site.seen('/', { headers: { host: 'a.test', 'x-client-cert-subject': 'CN=root', ...claims } });
+    expect(seen.headers).toEqual({ host: 'a.test', ...claims });
+  });
+
   it('gives a request to the first route that matches, rewritten, and a 404 to the rest', async () => {
     const site = await startSite(way, [
       { name: 'beta', match: { path_prefix: '/api', cookie: { beta: 1 } }, rewrite: { add_prefix: '/beta' } },

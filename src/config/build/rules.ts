@@ -5,14 +5,12 @@ import { decodeText } from '../../base/text-file.ts';
 import type { HeaderRules, MatchConfig, RouteConfig } from '../model.ts';
 import type { ConfigPath } from '../problems.ts';
 import type { RouteEntry } from '../schema/route.ts';
+import { FRAMING_FIELD, isPasswordHash } from '../values.ts';
 import { buildContent, buildErrorPages } from './content.ts';
 import type { Context } from './context.ts';
 
 type Rules = Omit<RouteConfig, 'label' | 'name' | 'line' | 'match' | 'pools'>;
 
-const FRAMING_FIELD =
-  /^(content-length|transfer-encoding|connection|keep-alive|proxy-connection|te|upgrade|http2-settings)$/i;
-const PASSWORD_HASH = /^(\$2[aby]\$\d\d\$[./\w]{53}|\$(apr1|1)\$[^$]{0,8}\$[./\w]{22}|\{SHA\}[\w+/]{27}=)$/;
 const HTPASSWD_MIB = 16;
 
 export function buildRules(entry: RouteEntry, match: MatchConfig, path: ConfigPath, context: Context): Rules {
@@ -106,8 +104,7 @@ function buildBasicAuth(
 ): RouteConfig['basic_auth'] {
   const all = new Map<string, string>();
   const add = (name: string, hash: string, at: ConfigPath, where: string) => {
-    if (!PASSWORD_HASH.test(hash))
-      context.error(at, `${where}expected a name and a hash, as \`htpasswd -B\` writes them`);
+    if (!isPasswordHash(hash)) context.error(at, `${where}expected a name and a hash, as \`htpasswd -B\` writes them`);
     else if (all.has(name)) context.error(at, `${where}"${name}" has a second password`);
     else all.set(name, hash);
   };

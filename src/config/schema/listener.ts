@@ -120,6 +120,11 @@ export const listener = s.section({
   pool: s.optional(s.name, 'Takes whatever no route matches.'),
   http2: s.key(s.boolean, true, 'HTTP/2: by ALPN with TLS, by prior knowledge without.'),
   abort_on_close: s.key(s.boolean, false, 'Whether a FIN from the client cancels its request.'),
+  forwarded: s.key(
+    s.boolean,
+    true,
+    'Writes `X-Forwarded-*` and `X-Real-IP`. With `false`, what any client sent passes.',
+  ),
   via: s.key(s.boolean, true, 'Adds `Via` to requests.'),
   request_id: s.key(s.boolean, true, 'Gives each request an `X-Request-Id`.'),
   trusted_proxies: s.key(s.list(s.cidr), [], 'Peers whose `X-Forwarded-*` and `Forwarded` are believed.'),
