@@ -12,6 +12,8 @@ export interface Sample {
   figures: Figures;
   notes?: string[];
   series?: Series;
+  /** What was done to the contender, and when. */
+  event?: { second: number; label: string };
 }
 
 export interface Cell {
@@ -41,6 +43,9 @@ export interface RowFacts {
   goals?: Goal[];
   /** The publication's figures, from other hardware. */
   published?: string;
+  publishedSeconds?: number;
+  /** The contenders are set up differently on purpose, so no ratio is taken. */
+  isUnequal?: boolean;
 }
 
 export interface RowResult extends RowFacts {
@@ -48,6 +53,8 @@ export interface RowResult extends RowFacts {
   seconds: number;
   rounds: number;
   workers: number;
+  /** Kept, so that a resumed run offers the same load. */
+  calibration?: number;
   cells: Record<string, Cell>;
 }
 

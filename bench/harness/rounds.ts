@@ -22,7 +22,6 @@ export interface RowContext {
 
 export class RowRun {
   private readonly stages = new Map<Contender, Stage>();
-  private calibration = 0;
 
   constructor(
     private readonly row: Row,
@@ -33,9 +32,10 @@ export class RowRun {
   async run(): Promise<void> {
     const { row, result } = this;
     try {
-      if (row.calibrate) {
+      await row.prepare?.(this.context.workshop);
+      if (row.calibrate && result.calibration === undefined) {
         for (const contender of this.unfinished()) await this.guard(contender, () => this.stageOf(contender));
-        this.calibration = await row.calibrate([...this.stages.values()], result.seconds);
+        result.calibration = await row.calibrate([...this.stages.values()], result.seconds);
       }
       for (let round = 0; round < result.rounds; round++) {
         const due = this.unfinished().filter((contender) => this.cellOf(contender).samples.length <= round);
@@ -46,6 +46,8 @@ export class RowRun {
           this.context.onSample();
         }
       }
+    } catch (error) {
+      for (const contender of this.unfinished()) this.cellOf(contender).failures.push((error as Error).message);
     } finally {
       for (const contender of this.stages.keys()) await this.dismiss(contender);
     }
@@ -54,7 +56,7 @@ export class RowRun {
   private async measure(contender: Contender, round: number): Promise<void> {
     const { row, result, context } = this;
     const stage = await this.stageOf(contender);
-    const trial = { stage, seconds: result.seconds, full: context.full, calibration: this.calibration };
+    const trial = { stage, seconds: result.seconds, full: context.full, calibration: result.calibration ?? 0 };
     const isLast = round + 1 === result.rounds;
     context.onStep(`${row.name}: ${contender.name}, round ${round + 1} of ${result.rounds}`);
     this.cellOf(contender).samples.push(await row.measure(trial));

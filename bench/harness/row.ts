@@ -2,6 +2,7 @@ import type { Figure } from './figures.ts';
 import type { Goal, RowFacts, Sample } from './results.ts';
 import type { Setup } from './setup.ts';
 import type { Stage } from './stage.ts';
+import type { Workshop } from './workshop.ts';
 
 /** One measurement of one contender. */
 export interface Trial {
@@ -17,7 +18,7 @@ export interface Row extends RowFacts {
   setup: Setup;
   /** Outside programs that it needs, besides nginx as the backend. */
   tools: string[];
-  /** Its seconds, as a multiple of the scenario's; and with `--full`. */
+  /** Its seconds, as a multiple of the scenario's; and with `--full`, which the multiple never exceeds. */
   length?: number;
   fullSeconds?: number;
   /** A new process for each round, because a round changes it. */
@@ -30,6 +31,8 @@ export interface Row extends RowFacts {
   remote?: boolean;
   /** Why a contender cannot take part, if it cannot. */
   unable?(contender: string): string | null;
+  /** Runs once, before any contender starts. */
+  prepare?(workshop: Workshop): unknown;
   /** Applies unmeasured load for about that long. */
   warm?(stage: Stage, seconds: number): Promise<unknown>;
   /** Checks the TLS that is negotiated with the row's own client, and describes it. */

@@ -1,6 +1,6 @@
 /** A whole run: what will be measured, the rows one after another, and what is saved. */
 import { mkdirSync } from 'node:fs';
-import { cpus, release, totalmem } from 'node:os';
+import { cpus, networkInterfaces, release, totalmem } from 'node:os';
 import { join } from 'node:path';
 import type { Contender } from '../contenders/contender.ts';
 import { Child, capture } from './children.ts';
@@ -50,7 +50,7 @@ export async function blankResults(plan: Plan): Promise<Results> {
     format: FORMAT,
     startedAt: new Date().toISOString(),
     args: plan.args,
-    form: plan.full ? 'full' : 'short',
+    form: plan.full && plan.seconds === null ? 'full' : 'short',
     machine: {
       cpu: cpus()[0]?.model ?? 'unknown',
       cores: cpus().length,
@@ -87,11 +87,12 @@ function blankRow(plan: Plan, scenario: Scenario, row: Row, identities: Record<s
       absent || lacking.length === 0 ? [] : [`needs ${lacking.join(', ')}: run \`npm run bench -- setup\``];
     cells[contender.name] = { absent, samples: [], failures };
   }
-  const { name, title, headline, goals, published } = row;
-  const scaled = (plan.seconds ?? scenario.seconds) * (row.length ?? 1);
+  const { name, title, headline, goals, published, publishedSeconds, isUnequal } = row;
+  const longest = (row.length && row.fullSeconds) || Number.POSITIVE_INFINITY;
+  const scaled = Math.min(longest, (plan.seconds ?? scenario.seconds) * (row.length ?? 1));
   return {
     scenario: scenario.name,
-    ...{ name, title, headline, goals, published },
+    ...{ name, title, headline, goals, published, publishedSeconds, isUnequal },
     seconds: plan.full && plan.seconds === null ? (row.fullSeconds ?? FULL_SECONDS) : Number(scaled.toFixed(2)),
     rounds: row.once && !plan.full ? 1 : (plan.rounds ?? (plan.full ? FULL_ROUNDS : scenario.rounds)),
     workers: row.setup.workers ?? plan.workers,
@@ -112,6 +113,7 @@ export async function complete(plan: Plan, results: Results, onRow: (row: RowRes
     if (isDue && row.isolated && only === undefined) {
       results.rows[index] = await runIsolated(plan, results.rows[index], workshop);
     } else if (isDue) {
+      if (row.isolated) await enterNamespace();
       await pinHarness(workshop.split(results.rows[index].workers).load);
       await new RowRun(row, results.rows[index], {
         workshop,
@@ -133,12 +135,20 @@ export async function pinHarness(cores: number[]): Promise<void> {
   await capture(['taskset', '-a', '-p', '-c', cores.join(','), String(process.pid)]);
 }
 
+/** An isolated row changes links and kernel settings, so it must never run in a namespace that is in use. */
+async function enterNamespace(): Promise<void> {
+  if (Object.keys(networkInterfaces()).length > 0) throw new Error('--isolated needs a new network namespace');
+  await capture(['ip', 'link', 'set', 'dev', 'lo', 'up']);
+}
+
 /** The namespace has no name, so the kernel removes it, with its links and rules, when its last process ends. */
 async function runIsolated(plan: Plan, row: RowResult, workshop: Workshop): Promise<RowResult> {
   const unshare = ['unshare', '--net', ...(process.getuid?.() === 0 ? [] : ['--map-current-user', '--keep-caps'])];
   const harness = [process.execPath, join(ROOT, 'build/bench/main.js'), 'resume', plan.out, '--isolated', row.name];
   const deadline = 600 + 4 * (row.seconds + 60) * row.rounds * Object.keys(row.cells).length;
-  const status = await new Child([...unshare, ...harness], { deadline, cores: workshop.cores, visible: true }).ended;
+  // Its scratch files lie within this run's, which are removed even if it is killed.
+  const options = { deadline, cores: workshop.cores, visible: true, env: { TMPDIR: workshop.folder } };
+  const status = await new Child([...unshare, ...harness], options).ended;
   const measured = loadResults(plan.out).rows.find(({ name }) => name === row.name) ?? row;
   for (const cell of Object.values(measured.cells)) {
     if (cell.absent || cell.failures.length > 0 || cell.samples.length === measured.rounds) continue;

@@ -23,13 +23,17 @@ async function ask(connection: Connection, request: string): Promise<void> {
  * Opens connections in steps, each with one request, and holds them. The figure is the median slope of memory over
  * their number: a garbage collector moves the total by megabytes at a stroke, which before-and-after would count.
  */
-export async function holdConnections(stage: Stage, count: number): Promise<Sample> {
+export async function holdConnections(
+  stage: Stage,
+  count: number,
+  topRate = Number.POSITIVE_INFINITY,
+): Promise<Sample> {
   const { pids } = stage;
   const dialer = new Dialer(stage.endpoint);
   const request = requestText('GET', stage.path(64));
   const held: Connection[] = [];
   const points: [number, number][] = [[0, heapBytes(pids)]];
-  const stop = startMeter(stage);
+  const [start, stop] = [now(), startMeter(stage)];
   const openUpTo = async (total: number) => {
     while (held.length < total) await ask(held[held.push(new Connection(dialer)) - 1], request);
   };
@@ -37,6 +41,7 @@ export async function holdConnections(stage: Stage, count: number): Promise<Samp
     for (const step of range(STEPS)) {
       await Promise.all(range(OPENERS).map(() => openUpTo(Math.round((count * (step + 1)) / STEPS))));
       points.push([held.length, heapBytes(pids)]);
+      await sleep(start + held.length / topRate - now());
     }
     const usage = stop();
     const lost = held.filter(({ isOpen }) => !isOpen).length;

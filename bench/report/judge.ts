@@ -31,7 +31,7 @@ export function bestPeer(results: Results, row: RowResult, figure: Figure, admit
 /** The contender's headline figure over the best peer's. */
 export function ratioOf(results: Results, row: RowResult, contender: string): number | null {
   const [value, best] = [medianOf(row, contender, row.headline), bestPeer(results, row, row.headline)];
-  return value !== null && best && best.value > 0 ? value / best.value : null;
+  return !row.isUnequal && value !== null && best && best.value > 0 ? value / best.value : null;
 }
 
 export interface Verdict {

@@ -69,7 +69,8 @@ function plural(count: number, noun: string): string {
 }
 
 export function formOf(results: Results, row: RowResult): string {
-  return `${results.form} form: ${plural(row.rounds, 'round')} of ${row.seconds} s, ${plural(row.workers, 'worker')}`;
+  const cut = row.seconds < (row.publishedSeconds ?? 0) ? ` in place of the published ${row.publishedSeconds} s` : '';
+  return `${results.form} form: ${plural(row.rounds, 'round')} of ${row.seconds} s${cut}, ${plural(row.workers, 'worker')}`;
 }
 
 export function machineOf({ machine }: Results): string {
