@@ -1,12 +1,16 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { cleanUpAtExit } from './harness/children.ts';
+import { ROOT } from './harness/programs.ts';
 import { loadResults, type Results } from './harness/results.ts';
 import { blankResults, complete, type Plan } from './harness/run.ts';
 import { setUpTools } from './harness/tools.ts';
 import { parse, planOf, USAGE, UsageError, userPath } from './options.ts';
+import { writeReport } from './report/page.ts';
+import { publish } from './report/publish.ts';
 import { printConclusion, printPreamble, printRow } from './report/terminal.ts';
 import { PUBLISHED, SCENARIOS } from './scenarios/index.ts';
+import { serve } from './serve.ts';
 
 function list(): void {
   for (const { name, summary, rows } of SCENARIOS) {
@@ -20,6 +24,7 @@ async function measure(plan: Plan, results: Results): Promise<number> {
   process.prependOnceListener('SIGINT', () => console.error(`\nTo go on: npm run bench -- resume ${plan.out}`));
   await complete(plan, results, (row) => {
     printRow(results, row);
+    writeReport(plan.out, results);
   });
   return printConclusion(results, plan.out) > 0 ? 1 : 0;
 }
@@ -52,11 +57,23 @@ async function main(args: string[]): Promise<number> {
     list();
     return 0;
   }
+  if (command === 'publish') {
+    if (operands.length === 0) throw new UsageError('publish takes the folders of one or more runs');
+    const folder = values.out ? userPath(values.out) : join(ROOT, 'docs');
+    const count = publish(operands.map(userPath).map(loadResults), folder);
+    console.log(`Wrote ${count} rows into ${join(folder, 'benchmarks.md')}`);
+    return 0;
+  }
   if (process.platform !== 'linux') throw new Error('the benchmarks need Linux: they pin cores and read /proc');
   if (command === 'setup') return (await setUpTools()) ? 0 : 1;
   if (command === 'resume') {
     if (operands.length !== 1) throw new UsageError('resume takes the folder of one run');
     return resume(userPath(operands[0]), values.isolated);
+  }
+  if (command === 'serve') {
+    if (operands.length !== 1) throw new UsageError('serve takes the name of one row');
+    const rest = args.filter((arg) => arg !== command && arg !== operands[0]);
+    return serve(planOf([...SCENARIOS.map(({ name }) => name), ...rest, '--rows', operands[0]]), values);
   }
   const plan = planOf(args);
   if (existsSync(join(plan.out, 'results.json'))) {

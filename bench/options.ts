@@ -26,7 +26,7 @@ export const USAGE = `Usage: npm run bench -- COMMAND [OPTIONS]
   --node PATH        The Node that runs Ballast
   --profile          Also records Ballast with perf and V8's symbols, into the output folder
   --target URL       Runs the load alone, against a balancer of yours
-  --out DIR          Where results go (bench/results/DATE)
+  --out DIR          Where results go (bench/results/DATE); for \`publish\`, the folder of benchmarks.md (docs)
   --listen HOST:PORT, --to HOST:PORT,…   For \`serve\`: where it listens, and its servers`;
 
 export class UsageError extends Error {}

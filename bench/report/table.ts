@@ -3,6 +3,10 @@ import { FIGURES, type Figure } from '../harness/figures.ts';
 import type { Cell, Results, RowResult } from '../harness/results.ts';
 import { formatNumber, ratioOf, type Summary, summarise } from './judge.ts';
 
+export const SHORT_FORM =
+  'This is the short form: each row says how long it ran, and what was scaled down. A short run can be far off, so trust only differences that exceed the spread.';
+export const SPREAD = 'A figure is the median of its rounds, and ± is half their range.';
+
 export interface Table {
   header: string[];
   /** A line has values, or else the reason why it has none. */
@@ -78,8 +82,10 @@ export function machineOf({ machine }: Results): string {
   return `${machine.cpu}, ${plural(machine.cores, 'core')}, ${machine.memoryGb} GB, ${machine.kernel}, ${descriptors}`;
 }
 
-export function commandOf(results: Results): string {
-  return `npm run bench -- ${results.args.join(' ')}`;
+/** Without the paths, which mean nothing on another machine. */
+export function commandOf({ args }: Results): string {
+  const kept = args.filter((arg, index) => !/^--out(=|$)/.test(arg) && args[index - 1] !== '--out');
+  return `npm run bench -- ${kept.map((arg) => arg.replace(/^(--node=)?[/.].*\//, '$1…/')).join(' ')}`;
 }
 
 export function versionsOf(results: Results): [name: string, version: string][] {

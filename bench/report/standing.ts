@@ -1,0 +1,62 @@
+/** Ballast against the best peer, row by row, for the report and the docs. */
+import { FIGURES, type Figure } from '../harness/figures.ts';
+import type { Results, RowResult } from '../harness/results.ts';
+import { ratioChart } from './charts.ts';
+import { bestPeer, formatNumber, medianOf, ratioOf, summarise } from './judge.ts';
+import { heading } from './table.ts';
+
+/** A row with the run that measured it. */
+export interface Measured {
+  results: Results;
+  row: RowResult;
+}
+
+export function measuredOf(results: Results): Measured[] {
+  return results.rows.map((row) => ({ results, row }));
+}
+
+export interface Standing {
+  row: string;
+  figure: Figure;
+  isBehind: boolean;
+  /** The texts under STANDING_HEADER, after the row's name. */
+  values: string[];
+}
+
+export const STANDING_HEADER = ['Figure', 'ballast', 'ballast-portable', 'Best peer', '× best peer', 'ballast is'];
+
+function shown(row: RowResult, contender: string, figure: Figure): string {
+  const value = medianOf(row, contender, figure);
+  return row.cells[contender]?.failures.length ? 'FAILED' : value === null ? '–' : formatNumber(value);
+}
+
+/** Null where there is nothing to compare. A failed run of Ballast is behind. */
+export function standingOf({ results, row }: Measured, figure = row.headline): Standing | null {
+  const peer = bestPeer(results, row, figure);
+  const [own, theirs] = [summarise(row.cells.ballast, figure), summarise(peer && row.cells[peer.name], figure)];
+  const hasFailed = figure === row.headline && row.cells.ballast?.failures.length > 0;
+  if (!peer || !theirs || row.isUnequal || !(own || hasFailed)) return null;
+  const lead = own ? (FIGURES[figure].better === 'lower' ? -1 : 1) * (own.median - peer.value) : -1;
+  const overlaps = own && lead !== 0 && own.min <= theirs.max && theirs.min <= own.max;
+  const values = [
+    heading(figure),
+    ...['ballast', 'ballast-portable'].map((name) => shown(row, name, figure)),
+    `${formatNumber(peer.value)} (${peer.name})`,
+    own && peer.value > 0 ? (own.median / peer.value).toFixed(2) : '–',
+    `${lead < 0 ? 'behind' : lead > 0 ? 'ahead' : 'level'}${overlaps ? ', within the spread' : ''}`,
+  ];
+  return { row: row.name, figure, isBehind: lead < 0, values };
+}
+
+/** Every row whose headline is CPU time. Null if none has a peer. */
+export function cpuChart(rows: Measured[]): string | null {
+  const lines = rows.flatMap(({ results, row }) => {
+    const ratios = Object.keys(row.cells).flatMap((name): [string, number][] => {
+      const ratio = ratioOf(results, row, name);
+      return ratio && name !== 'direct' ? [[name, ratio]] : [];
+    });
+    return row.headline === 'cpu' && ratios.length > 0 ? [{ name: row.name, ratios }] : [];
+  });
+  const title = "CPU time for each request, as a multiple of the best peer's (further left is better)";
+  return lines.length > 0 ? ratioChart(title, lines) : null;
+}
