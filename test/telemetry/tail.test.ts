@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
-import { startBackend } from '../support/backends.ts';
+import { startRawBackend } from '../support/backends.ts';
 import { BALLAST, startInstance } from '../support/instance.ts';
 import { send } from '../support/raw.ts';
 import { freePort, until } from '../support/wait.ts';
@@ -26,8 +26,12 @@ async function tail(...args) {
 
 describe('ballast tail', () => {
   it('shows each watcher what its own filter lets through, as text', async () => {
-    await startBackend(({ url }, response) => {
-      setTimeout(() => response.writeHead(url === '/missing' ? 404 : 200).end(), url.startsWith('/slow') ? 900 : 0);
+    // Raw, since node:http refuses the path with an escape in it.
+    await startRawBackend((socket) => {
+      socket.on('data', (head) => {
+        const answer = `HTTP/1.1 ${head.includes('/missing') ? 404 : 200} Done\r\nContent-Length: 0\r\n\r\n`;
+        setTimeout(() => socket.write(answer), head.includes('/slow') ? 900 : 0);
+      });
     }, port);
     const [statuses, causes, slow] = await Promise.all([
       tail('--status', '404,5xx', '--json'),
