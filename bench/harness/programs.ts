@@ -2,8 +2,8 @@ import { accessSync, constants } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-/** The checkout. This file runs from build/bench/harness. */
-export const ROOT = fileURLToPath(new URL('../../..', import.meta.url));
+/** The checkout. This file runs from build/bench/harness, or in tests from its source. */
+export const ROOT = fileURLToPath(new URL(import.meta.url.endsWith('.ts') ? '../..' : '../../..', import.meta.url));
 /** Where `setup` installs what comes from conda-forge. */
 export const TOOLS_PREFIX = join(ROOT, 'build/tools');
 

@@ -78,7 +78,10 @@ export class RowRun {
     await stage.start(600 + 4 * (result.seconds + 15) * result.rounds * context.contenders.length);
     cell.configs = stage.configsOnRecord();
     if (row.setup.tls) cell.tls ??= await row.checkTls?.(stage);
-    const warmth = Math.min(contender.hasJit ? JIT_WARM_SECONDS : WARM_SECONDS, result.seconds * result.rounds);
+    const warmth = Math.min(
+      contender.hasJit ? JIT_WARM_SECONDS : WARM_SECONDS,
+      Math.max(5, result.rounds) * result.seconds,
+    );
     // In two bursts, so that the code that opens and closes connections is compiled too.
     for (const share of warmth > 1 ? [0.4, 0.6] : [1]) await row.warm?.(stage, warmth * share);
     return stage;

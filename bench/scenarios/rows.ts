@@ -41,9 +41,10 @@ export function saturation({ load, fixedRate, extras = [], ...row }: Saturation)
     async measure({ stage, seconds }) {
       const sample = await saturate(stage, load, seconds);
       for (const figure of EXTRAS) if (!extras.includes(figure)) delete sample.figures[figure];
-      return fixedRate
-        ? merge(sample, await latencyAt(stage, { ...load, connections: 10 }, fixedRate, seconds / 2))
-        : sample;
+      if (!fixedRate) return sample;
+      const untilP99 = Math.min(seconds, 110 / fixedRate);
+      const paced = await latencyAt(stage, { ...load, connections: 10 }, fixedRate, Math.max(seconds / 2, untilP99));
+      return merge(sample, paced);
     },
     ...row,
   };

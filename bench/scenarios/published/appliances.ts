@@ -40,9 +40,9 @@ function without(sample: Sample, ...figures: Figure[]): Sample {
   return sample;
 }
 
-/** The published rate, or what the load's cores can offer without becoming the subject. */
-function steadyRate(stage: Stage, perCore: number): number {
-  return Math.min(PUBLISHED_RATE, perCore * stage.cores.load.length);
+/** The published rate, or one that the cores on both sides carry with ease: these rows are not about speed. */
+function steadyRate({ cores }: Stage): number {
+  return Math.min(PUBLISHED_RATE, 250 * Math.min(cores.load.length, cores.contender.length));
 }
 
 function ramp(name: string, title: string, key: KeyType): Row {
@@ -131,7 +131,7 @@ function overLink(name: string, title: string, asked: Impairment): Row {
       link = await buildLink(workshop.newFolder(), asked);
     },
     async measure({ stage, seconds }) {
-      const rate = steadyRate(stage, 250);
+      const rate = steadyRate(stage);
       const timeout = Math.min(K6_TIMEOUT, Math.max(3, 2 * seconds));
       const arrivals = { rates: [rate], seconds, timeout, vus: rate * (asked.delay > 0 ? 1.5 : 0.4), via: link.via };
       let got = asked;
@@ -165,9 +165,9 @@ function killing(name: string, title: string, redispatch: boolean): Row {
     headline: 'errors',
     setup: { tls, backends: 'apart', failover: { interval: 2000, timeout: 1000, redispatch } },
     async measure({ stage, seconds }) {
-      const rate = steadyRate(stage, 500);
+      const rate = steadyRate(stage);
       let killedAt = 0;
-      const arrivals = { rates: [rate], seconds, timeout: K6_TIMEOUT, vus: 0.4 * rate };
+      const arrivals = { rates: [rate], seconds, timeout: K6_TIMEOUT, vus: rate };
       const { sample, iterations, origin } = await arrive(stage, arrivals, async (begunAt) => {
         await sleep(seconds / 3 - (Date.now() - begunAt) / 1000);
         killedAt = Date.now();

@@ -95,7 +95,7 @@ export const tlsRate = publishedTest(
       published: vpx(`${rate}/s`),
       setup: { tls },
       load: SINGLE,
-      fixedRate: 400,
+      fixedRate: 250,
     }),
   ),
 );

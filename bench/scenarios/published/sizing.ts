@@ -102,12 +102,12 @@ export const sizing = publishedTest('sizing', "Every row of HAProxy's sizing gui
   rated('resumed', 'Resumed TLS connections', '13,100/s', {
     setup: { tls },
     load: { ...CLOSING, resume: true },
-    fixedRate: 400,
+    fixedRate: 250,
   }),
   rated('handshakes', 'Full RSA-2048 handshakes', '1,300/s', {
     setup: { tls },
     load: { ...CLOSING, tool: 'h2load', connections: 200 },
-    fixedRate: 400,
+    fixedRate: 250,
   }),
   saturated('memory', 'Saturated connections, plain', '20,000', {}),
   saturated('memory-tls', 'Saturated connections, TLS', '8,000', { tls, key: 'ecdsa' }),

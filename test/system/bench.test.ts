@@ -1,0 +1,119 @@
+import { execFile, execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmod } from 'node:fs/promises';
+import { networkInterfaces, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { PUBLISHED } from '../../bench/scenarios/index.ts';
+import { available, hasTool } from '../support/tools.ts';
+import { until } from '../support/wait.ts';
+
+const MAIN = 'build/bench/main.js';
+const BRIEFLY = ['--seconds', '0.2', '--rounds', '1'];
+const TOOLS = ['haproxy', 'nginx', 'k6', 'wrk', 'h2load', 'curl', 'wget', 'ip', 'nft', 'wirefilter'];
+
+function bench(...args) {
+  return new Promise((resolve) => {
+    const child = execFile(process.execPath, [MAIN, ...args], (error, stdout, stderr) =>
+      resolve({ status: error ? error.code : 0, stdout, stderr }),
+    );
+    onTestFinished(() => child.kill());
+  });
+}
+
+function start(args, env = {}) {
+  const child = spawn(process.execPath, [MAIN, ...args], { env: { ...process.env, ...env } });
+  const run = { child, output: '', ended: once(child, 'exit') };
+  for (const stream of [child.stdout, child.stderr]) stream.on('data', (bytes) => (run.output += bytes));
+  onTestFinished(() => child.kill() && run.ended);
+  return run;
+}
+
+const resultsIn = (folder) => JSON.parse(readFileSync(join(folder, 'results.json'), 'utf8'));
+
+function failuresOf({ rows }) {
+  return rows.flatMap(({ name, cells }) =>
+    Object.entries(cells).flatMap(([contender, cell]) => cell.failures.map((why) => `${name}, ${contender}: ${why}`)),
+  );
+}
+
+/** The names of the processes whose environment holds this text. */
+function processesWith(text) {
+  return readdirSync('/proc').flatMap((pid) => {
+    try {
+      const isOurs = readFileSync(`/proc/${pid}/environ`, 'latin1').includes(text);
+      return isOurs ? readFileSync(`/proc/${pid}/comm`, 'latin1').trim() : [];
+    } catch {
+      return [];
+    }
+  });
+}
+
+describe.runIf(hasTool(...TOOLS) && available(process.getuid() === 0, 'root'))('the benchmarks', () => {
+  let folder;
+  beforeAll(async () => {
+    execFileSync('npx', ['tsc', '-p', 'bench', '--noCheck']);
+    folder = mkdtempSync(join(tmpdir(), 'bench-'));
+    await chmod(folder, 0o755);
+  });
+  afterAll(() => rmSync(folder, { recursive: true, force: true }));
+
+  // `cpu` holds every row of `quick`.
+  it.each([...PUBLISHED.map(({ name }) => name), 'cpu', 'chaos', 'scale'])(
+    '%s passes its own checks with Ballast and HAProxy',
+    { timeout: 400_000 },
+    async (name) => {
+      const out = join(folder, name);
+      const against = name === 'three-way' ? 'haproxy,direct' : 'haproxy';
+      const { status, stderr } = await bench(name, '--against', against, ...BRIEFLY, '--out', out);
+      const results = resultsIn(out);
+      expect(failuresOf(results)).toEqual([]);
+      expect(status, stderr).toBe(0);
+      const page = readFileSync(join(out, 'report.html'), 'utf8');
+      expect(page).not.toMatch(/NaN|undefined|Infinity/);
+      for (const row of results.rows) {
+        const { samples } = row.cells[row.name === 'three-way-backend' ? 'direct' : 'ballast'];
+        expect(samples[0].figures[row.headline], row.name).toBeTypeOf('number');
+        expect(page).toContain(`id="row-${row.name}"`);
+      }
+    },
+  );
+
+  it('leaves nothing behind after Ctrl-C in bad-network, and resumes', { timeout: 240_000 }, async () => {
+    const [out, scratch] = [join(folder, 'cut'), mkdtempSync(join(folder, 't'))];
+    await chmod(scratch, 0o755);
+    const interfaces = Object.keys(networkInterfaces());
+    const args = ['bad-network', '--rows', 'bad-network', '--only', 'haproxy', ...BRIEFLY, '--out', out];
+    const run = start(args, { TMPDIR: scratch });
+    await until(() => processesWith(scratch).includes('haproxy'), { timeout: 60_000 });
+    run.child.kill('SIGINT');
+    expect(await run.ended).toEqual([130, null]);
+    await until(() => processesWith(scratch).length === 0);
+    expect(readdirSync(scratch)).toEqual([]);
+    expect(Object.keys(networkInterfaces())).toEqual(interfaces);
+    expect(resultsIn(out).rows[0].cells.haproxy.samples).toEqual([]);
+
+    expect((await bench('resume', out)).status).toBe(0);
+    expect(resultsIn(out).rows[0].cells.haproxy.samples[0].figures.loss).toBeGreaterThan(0);
+  });
+
+  it('measures a target that `serve` runs, and fails it in a row of another suite', async () => {
+    const server = start(['serve', 'tls-rate-tls12']);
+    await until(() => server.output.includes('serves'), { timeout: 60_000 });
+    const [target] = /https:\/\/[^/]+/.exec(server.output);
+    const out = join(folder, 'target');
+    const rows = ['--rows', 'tls-rate-tls12,tls-rate-tls13'];
+    const { status, stdout } = await bench('tls-rate', ...rows, '--target', target, ...BRIEFLY, '--out', out);
+    const [right, wrong] = resultsIn(out).rows.map(({ cells }) => cells.target);
+    expect(right.tls).toContain('TLS 1.2, ECDHE-RSA-AES128-SHA256');
+    expect(right.samples[0].figures.rate).toBeGreaterThan(0);
+    expect(wrong.samples).toEqual([]);
+    expect(stdout).toContain('FAILED  tls-rate-tls13, target');
+    expect(status).toBe(1);
+
+    writeFileSync(join(out, 'benchmarks.md'), readFileSync('docs/benchmarks.md'));
+    expect((await bench('publish', out, '--out', out)).status).toBe(0);
+    expect(readFileSync(join(out, 'benchmarks.md'), 'utf8')).toContain('| target | FAILED |');
+  });
+});
