@@ -30,6 +30,10 @@ export async function openSocket(target: ProbeTarget, alpn: string | null, signa
   const { health, pool, member } = target;
   const { address } = member;
   const socket = connect('path' in address ? address : { host: address.host, port: health.port ?? address.port });
+  // Only the outer socket is ever destroyed: Node crashes if the one under TLS goes first.
+  let outer = socket;
+  if (signal.aborted) outer.destroy();
+  signal.addEventListener('abort', () => outer.destroy());
   await established(socket, 'connect', signal);
   // A separate port for probes is not the one that expects the header.
   const ownPort = 'path' in address || (health.port ?? address.port) === address.port;
@@ -37,7 +41,7 @@ export async function openSocket(target: ProbeTarget, alpn: string | null, signa
   if (target.tls === null) return socket;
 
   const name = pool.tls?.sni ?? (member.hostname || ('host' in address ? address.host : 'localhost'));
-  const secure = connectTls({
+  outer = connectTls({
     socket,
     secureContext: target.tls(),
     host: name,
@@ -45,15 +49,13 @@ export async function openSocket(target: ProbeTarget, alpn: string | null, signa
     ALPNProtocols: alpn === null ? undefined : [alpn],
     rejectUnauthorized: pool.tls?.verify ?? true,
   });
-  await established(secure, 'secureConnect', signal);
-  return secure;
+  await established(outer, 'secureConnect', signal);
+  return outer;
 }
 
 async function established(socket: Socket, event: string, signal: AbortSignal): Promise<void> {
   // An error after the probe has its answer is of no interest.
   socket.on('error', () => {});
-  if (signal.aborted) socket.destroy();
-  signal.addEventListener('abort', () => socket.destroy());
   await once(socket, event, { signal });
 }
 

@@ -1,8 +1,14 @@
 /** The `Check` call of grpc.health.v1. Each of its two messages has one field, so they are coded here. */
-import { connect, type IncomingHttpHeaders } from 'node:http2';
-import { openSocket } from './connect.ts';
-import { authorityOf, fieldsOf, type ProbeTarget } from './target.ts';
+import type { IncomingHttpHeaders } from 'node:http2';
+import { openStream } from './http2.ts';
+import type { ProbeTarget } from './target.ts';
 
+const CHECK_HEAD = {
+  ':method': 'POST',
+  ':path': '/grpc.health.v1.Health/Check',
+  'content-type': 'application/grpc',
+  te: 'trailers',
+};
 const PREFIX_BYTES = 5;
 const ANSWER_LIMIT = 4096;
 const SERVICE_TAG = 0x0a;
@@ -24,21 +30,8 @@ function checkRequest(service: string): Buffer {
 
 /** Throws the reason unless the service is `SERVING`. */
 export async function probeGrpc(target: ProbeTarget, signal: AbortSignal): Promise<void> {
-  const socket = await openSocket(target, 'h2', signal);
-  const scheme = target.tls === null ? 'http' : 'https';
-  const session = connect(`${scheme}://probe`, { createConnection: () => socket });
-  session.on('error', () => {});
-  signal.addEventListener('abort', () => session.destroy());
-
   const fields: IncomingHttpHeaders = {};
-  const stream = session.request({
-    ...fieldsOf(target),
-    ':method': 'POST',
-    ':path': '/grpc.health.v1.Health/Check',
-    ':authority': authorityOf(target),
-    'content-type': 'application/grpc',
-    te: 'trailers',
-  });
+  const stream = await openStream(target, CHECK_HEAD, signal);
   stream.on('response', (head) => Object.assign(fields, head));
   stream.on('trailers', (trailers) => Object.assign(fields, trailers));
   stream.end(checkRequest(target.health.grpc ?? ''));
