@@ -1,0 +1,7 @@
+apiVersion: v2
+name: ballast
+description: An L7 reverse proxy and load balancer that follows the endpoints of Services
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.26.0-0"

@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "ballast.metadata" . | nindent 2 }}
+data:
+  ballast.yaml: {{ .Values.config | toJson }}
