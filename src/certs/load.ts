@@ -19,8 +19,8 @@ export interface LoadedCertificates {
   warnings: Problem[];
 }
 
-const DAY_MS = 86_400_000;
-const WARN_DAYS = 14;
+/** How long before its end a certificate draws a warning. */
+export const WARN_MS = 14 * 86_400_000;
 const SOUND_RSA_BITS = 2048;
 
 /** Throws a ConfigError with every certificate that cannot be used. */
@@ -92,7 +92,7 @@ export function validityWarning({ source, notBefore, notAfter }: Certificate): s
   const now = Date.now();
   if (now < notBefore) return `${source} is not valid before ${day(notBefore)}`;
   if (now > notAfter) return `${source} expired on ${day(notAfter)}`;
-  return notAfter - now < WARN_DAYS * DAY_MS ? `${source} expires on ${day(notAfter)}` : null;
+  return notAfter - now < WARN_MS ? `${source} expires on ${day(notAfter)}` : null;
 }
 
 function askOpenSsl(cert: string, key: string, source: string): void {

@@ -22,9 +22,23 @@ export function openPkcs12(bytes: Buffer, passphrase: string): { certificates: X
 
 function decrypt(forge: typeof Forge, bytes: Buffer, passphrase: string): Forge.pkcs12.Pkcs12Pfx {
   try {
-    return forge.pkcs12.pkcs12FromAsn1(forge.asn1.fromDer(bytes.toString('latin1'), false), false, passphrase);
+    return decode(forge, forge.asn1.fromDer(bytes.toString('latin1'), false), passphrase);
   } catch (error) {
     if (!/password/i.test(messageOf(error))) throw new Error(`it is no PKCS#12 file (${messageOf(error)})`);
     throw new Error(passphrase === '' ? 'it is encrypted: add "passphrase"' : 'the passphrase is wrong');
+  }
+}
+
+/**
+ * The MAC and the legacy ciphers take the passphrase as UTF-16, and the modern ciphers as UTF-8, but node-forge gives
+ * one string to all. So once the MAC has passed, the rest is tried without it.
+ */
+function decode(forge: typeof Forge, pfx: Forge.asn1.Asn1, passphrase: string): Forge.pkcs12.Pkcs12Pfx {
+  try {
+    return forge.pkcs12.pkcs12FromAsn1(pfx, false, passphrase);
+  } catch (error) {
+    const utf8 = forge.util.encodeUtf8(passphrase);
+    if (utf8 === passphrase || messageOf(error).includes('MAC')) throw error;
+    return forge.pkcs12.pkcs12FromAsn1({ ...pfx, value: pfx.value.slice(0, 2) }, false, utf8);
   }
 }

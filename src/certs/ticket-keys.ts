@@ -34,7 +34,9 @@ export function readTicketKeys(file: string): Uint8Array[] {
     content = JSON.parse(readTextFile(file));
   } catch (error) {
     // A syntax error's message would quote the keys.
-    if (!(error instanceof SyntaxError)) throw new Error(describeFileError(file, error));
+    if (error instanceof SyntaxError)
+      throw new Error(`${file} is not JSON, as \`ballast certs ticket-keys\` writes it`);
+    throw new Error(describeFileError(file, error));
   }
   const { version, keys } = content ?? {};
   if (typeof version === 'number' && version !== FORMAT_VERSION) {

@@ -30,7 +30,7 @@ export const commands: CommandEntry[] = [
   {
     usage: 'certs',
     summary: 'List the certificates in use',
-    needs: 'config',
+    needs: 'instance',
     reports: true,
     load: () => import('./commands/certs.ts'),
     subcommands: [

@@ -1,65 +1,54 @@
 import { AcmeStore } from '../../certs/acme/store.ts';
-import { loadCertificates, validityWarning } from '../../certs/load.ts';
+import { loadCertificates, WARN_MS } from '../../certs/load.ts';
+import { type CertificateReport, reportCertificates } from '../../certs/report.ts';
 import { loadConfig } from '../../config/load.ts';
-import type { Certificate } from '../../config/model.ts';
 import { findConfigFile } from '../../config/paths.ts';
-import type { CommonOptions } from '../command.ts';
+import { callAdmin } from '../admin-client.ts';
+import { CommandError, type CommonOptions } from '../command.ts';
 import { type Cell, formatSpan, paint, print, printJson, printTable } from '../output.ts';
 
-interface Use {
-  listener: string | null;
-  pool: string | null;
-  acme: boolean;
-  names: string[];
-  /** Null where ACME has not obtained it yet. */
-  certificate: Certificate | null;
+interface Listing {
+  certificates: CertificateReport[];
 }
 
-export function run(_: string[], options: CommonOptions): void {
-  const uses = usesIn(findConfigFile(options.config));
-  if (options.json) printJson({ certificates: uses.map(toJson) });
-  else if (uses.length === 0) print('The config has no certificates. `ballast certs generate localhost` makes one.');
-  else printTable(['USED BY', 'NAMES', 'KEY', 'EXPIRES', 'FILE'], uses.map(toRow));
+export async function run(_: string[], options: CommonOptions): Promise<void> {
+  const served = await askInstance(options);
+  const { certificates } = served ?? readFromDisk(findConfigFile(options.config));
+  if (options.json) return printJson({ running: served !== null, certificates });
+  if (certificates.length === 0) return print('There are none. `ballast certs generate localhost` makes one.');
+  printTable(['USED BY', 'NAMES', 'KEY', 'EXPIRES', 'FILE'], certificates.map(toRow));
+  if (served === null) print('No instance answers, so these were read from disk.');
 }
 
-function usesIn(file: string): Use[] {
+/** The files may be newer than what is served, and only the instance is sure of its state folder. */
+async function askInstance(options: CommonOptions): Promise<Listing | null> {
+  try {
+    return await callAdmin<Listing>(options, { method: 'GET', path: '/v1/certificates' });
+  } catch (error) {
+    if (error instanceof CommandError && !options.socket) return null;
+    throw error;
+  }
+}
+
+function readFromDisk(file: string): Listing {
   const loaded = loadConfig(file);
   const { listeners, acme, state_dir } = loaded.config;
-  const { certificates, clientCertificates } = loadCertificates(loaded);
+  const held = loadCertificates(loaded);
   const store = acme && new AcmeStore(state_dir, acme.directory);
-  const use = (certificate: Certificate | null, owner: Partial<Use>): Use => ({
-    listener: null,
-    pool: null,
-    acme: false,
-    names: certificate?.names ?? [],
-    certificate,
-    ...owner,
-  });
-  return [
-    ...listeners.flatMap(({ name: listener, tls }) => [
-      ...(tls ? certificates[listener] : []).map((certificate) => use(certificate, { listener })),
-      ...(tls?.acme ?? []).map((domain) => use(store?.read(domain) ?? null, { listener, acme: true, names: [domain] })),
-    ]),
-    ...Object.entries(clientCertificates).map(([pool, certificate]) => use(certificate, { pool })),
-  ];
+  for (const { name, tls } of listeners) {
+    if (tls !== null) held.certificates[name].push(...tls.acme.flatMap((domain) => store?.read(domain) ?? []));
+  }
+  return reportCertificates(loaded.config, held);
 }
 
-function toJson({ certificate, ...use }: Use): object {
-  return {
-    ...use,
-    key_type: certificate?.keyType ?? null,
-    not_before: certificate && new Date(certificate.notBefore),
-    not_after: certificate && new Date(certificate.notAfter),
-    fingerprint: certificate?.fingerprint ?? null,
-    file: certificate?.source ?? null,
-  };
+function toRow({ listener, pool, names, key_type, not_after, file }: CertificateReport): Cell[] {
+  return [listener ?? `pool ${pool}`, names.join(', '), key_type ?? '', expiryOf(not_after), file ?? ''];
 }
 
-function toRow({ listener, pool, names, certificate }: Use): Cell[] {
-  const owner = listener ?? `pool ${pool}`;
-  if (certificate === null) return [owner, names.join(', '), '', paint('not yet obtained by ACME', 'yellow'), ''];
-  const left = certificate.notAfter - Date.now();
-  const text = `${new Date(certificate.notAfter).toISOString().slice(0, 10)} (${left < 0 ? 'expired' : `in ${formatSpan(left)}`})`;
-  const expiry = validityWarning(certificate) === null ? text : paint(text, left < 0 ? 'red' : 'yellow');
-  return [owner, names.join(', '), certificate.keyType, expiry, certificate.source];
+function expiryOf(time: string | null): Cell {
+  if (time === null) return paint('not yet obtained by ACME', 'yellow');
+  const left = Date.parse(time) - Date.now();
+  if (left < 0) return paint(`${time.slice(0, 10)} (expired)`, 'red');
+  const text = `${time.slice(0, 10)} (in ${formatSpan(left)})`;
+  return left < WARN_MS ? paint(text, 'yellow') : text;
 }

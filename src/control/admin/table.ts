@@ -1,3 +1,4 @@
+import { reportCertificates } from '../../certs/report.ts';
 import { sendMetrics } from '../monitor.ts';
 import { describeStatus } from '../observe.ts';
 import { pageFile } from './dashboard.ts';
@@ -12,6 +13,11 @@ const SERVER = `${POOL}/servers/:server`;
 export const routes: AdminRoute[] = [
   { method: 'GET', path: '/v1/status', handle: ({ primary }) => describeStatus(primary) },
   { method: 'GET', path: '/v1/diagnose', handle: ({ primary }) => primary.watcher.diagnose() },
+  {
+    method: 'GET',
+    path: '/v1/certificates',
+    handle: ({ primary }) => reportCertificates(primary.config, primary.deployment.certificates),
+  },
   { method: 'GET', path: '/v1/tail', handle: tail },
   {
     method: 'GET',
