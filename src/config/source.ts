@@ -16,6 +16,7 @@ import {
 } from 'yaml';
 import { suggest } from './nearest.ts';
 import { ConfigError, type ConfigPath, type Position, type Problem } from './problems.ts';
+import { explainSyntax, foreignText } from './syntax.ts';
 
 /** Values that aliases may add. It stops a small file from expanding without bound. */
 const MAX_ALIASED_VALUES = 2_000_000;
@@ -75,6 +76,8 @@ export class YamlSource {
 
   /** One for each line, since the library's later errors on a line follow from its first. */
   private syntaxProblems(errors: YAMLError[]): Problem[] {
+    const foreign = foreignText(this.text).map(({ offset, message }) => this.problemAt(offset, message));
+    if (foreign.length > 0) return foreign;
     const byLine = new Map<number, Problem>();
     const lines = this.text.split('\n');
     for (const error of errors) {
@@ -128,7 +131,16 @@ export class YamlSource {
     throw new ConfigError([this.problemAt(offsetOf(alias), `aliases expand to over ${MAX_ALIASED_VALUES} values`)]);
   }
 
-  private convertMap(map: YAMLMap): Record<string, unknown> {
+  /** YAML reads `[::1]:80` in a list as a map whose key is a list. Going on with the text spares a second error. */
+  private unquotedText({ items: [{ key, value }] }: YAMLMap): string {
+    const text = this.text.slice(offsetOf(key), (isNode(value) && value.range?.[1]) || offsetOf(key)).trim();
+    this.problems.push(this.problemAt(offsetOf(key), `YAML wants quotes here: "${text}"`));
+    return text;
+  }
+
+  private convertMap(map: YAMLMap): unknown {
+    if (map.items.length === 1 && isSeq(map.items[0].key) && isScalar(map.items[0].value))
+      return this.unquotedText(map);
     const result: Record<string, unknown> = {};
     const merges: unknown[] = [];
     for (const pair of map.items) {
@@ -168,24 +180,4 @@ function scalarValue({ value, source }: Scalar): unknown {
   if (typeof value === 'string' || typeof value === 'boolean') return value;
   if (value === null) return source ? null : '';
   return String(value) === source ? value : source;
-}
-
-/** Values that YAML takes for its own syntax. */
-const WANTS_QUOTES = [
-  /\[[\da-f:.]*:[\da-f:.]*\](?::\d+|\/\d+)/i,
-  /(?<=[[,{:]\s*)[^\s,[{"']*\$\{[^}]*\}[^\s,\]}]*/,
-  /(?<=[[,:]\s+|\[|- )[^\s,[{"']*\{\w+(?::[\w-]+)?\}[^\s,\]]*/,
-  /(?<=[[,:-]\s+|\[)[*@%`!][^\s,\]}]*/,
-];
-
-function explainSyntax(error: YAMLError, line: string): string {
-  if (error.code === 'TAB_AS_INDENT') return 'YAML is indented with spaces, not tabs';
-  if (error.code === 'MULTIPLE_DOCS') return 'a second YAML document begins here; a config is one document';
-  if (/^(<{7}|={7}|>{7})/.test(line)) return 'this is the marker of a merge conflict';
-  if (/^\s*\/[/*]/.test(line)) return 'a comment begins with #';
-  if (/^ *\u00a0/.test(line)) return 'this line is indented with no-break spaces: type plain ones';
-  if (error.code === 'BAD_DQ_ESCAPE') return `${error.message}; single quotes keep a backslash as it is`;
-  const unquoted = line.replace(/"[^"]*"|'[^']*'|\s#.*/g, '""');
-  const value = WANTS_QUOTES.map((pattern) => pattern.exec(unquoted)?.[0]).find(Boolean);
-  return value ? `YAML wants quotes here: "${value}"` : `invalid YAML: ${error.message}`;
 }

@@ -1,4 +1,5 @@
 import { describeFileError, readTextFile } from '../base/text-file.ts';
+import { certificateFaults } from '../certs/faults.ts';
 import { configFromObject, configFromText, type Loaded } from '../config/load.ts';
 import { ConfigError } from '../config/problems.ts';
 import type { Launch } from '../supervisor/protocol.ts';
@@ -21,7 +22,7 @@ export function loadSource(launch: Launch, text?: string | null): Source {
 function read(config: Launch['config'], known?: string | null): Source {
   if ('object' in config) return { loaded: configFromObject(config.object, config.baseDir), text: null };
   const text = known ?? readFile(config.file);
-  return { loaded: configFromText(text, config.file), text };
+  return { loaded: configFromText(text, config.file, { furtherFaults: certificateFaults }), text };
 }
 
 function readFile(file: string): string {

@@ -1,3 +1,4 @@
+import { certificateFaults } from '../../certs/faults.ts';
 import { loadCertificates } from '../../certs/load.ts';
 import { loadTicketKeys } from '../../certs/ticket-keys.ts';
 import { type Loaded, loadConfig } from '../../config/load.ts';
@@ -19,7 +20,7 @@ export function run(_: string[], options: CommonOptions): Exit {
       return null;
     }
   };
-  const loaded = attempt(() => loadConfig(file));
+  const loaded = attempt(() => loadConfig(file, { furtherFaults: certificateFaults }));
   const warnings: Problem[] = [];
   if (loaded !== null) {
     attempt(() => loadTicketKeys(loaded));

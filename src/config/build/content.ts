@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { extname } from 'node:path';
 import { decodeText } from '../../base/text-file.ts';
 import type { ErrorPages } from '../model.ts';
@@ -6,18 +7,23 @@ import type { Context } from './context.ts';
 
 type ContentEntry = Record<'body' | 'file' | 'content_type', string | null>;
 
-const PLAIN_TEXT = 'text/plain; charset=utf-8';
-const HTML = 'text/html; charset=utf-8';
+const UTF8 = '; charset=utf-8';
+const PLAIN_TEXT = `text/plain${UTF8}`;
+const HTML = `text/html${UTF8}`;
 const TYPES: Record<string, string> = {
   '.html': HTML,
   '.htm': HTML,
   '.txt': PLAIN_TEXT,
-  '.css': 'text/css; charset=utf-8',
-  '.js': 'text/javascript; charset=utf-8',
+  '.css': `text/css${UTF8}`,
+  '.js': `text/javascript${UTF8}`,
   '.json': 'application/json',
   '.xml': 'application/xml',
   '.svg': 'image/svg+xml',
   '.png': 'image/png',
+  '.jpg': 'image/jpeg',
+  '.jpeg': 'image/jpeg',
+  '.gif': 'image/gif',
+  '.webp': 'image/webp',
   '.ico': 'image/x-icon',
 };
 
@@ -26,10 +32,18 @@ export function buildContent(entry: ContentEntry, path: ConfigPath, context: Con
   if (file === null) return { content_type: content_type ?? PLAIN_TEXT, body: new TextEncoder().encode(body ?? '') };
   if (body !== null) context.error(path, 'give "body" or "file", not both');
   const type = content_type ?? TYPES[extname(file).toLowerCase()] ?? PLAIN_TEXT;
-  const bytes = context.read(file, [...path, 'file'], 1) ?? Buffer.alloc(0);
-  const utf16 = bytes[0] + bytes[1] === 0xff + 0xfe && /utf-8|json/.test(type);
+  const bytes = context.read(file, [...path, 'file'], 1);
+  if (bytes?.length === 0) context.warn([...path, 'file'], `${file} is empty`);
+  const page = encodePage(bytes ?? Buffer.alloc(0), type);
+  // Text in an older encoding goes as it is, and the browser reads the page's own <meta charset>, or guesses.
+  return { content_type: content_type ?? (isUtf8(page) ? type : type.replace(UTF8, '')), body: page };
+}
+
+/** Text with a BOM becomes plain UTF-8, which is what its type promises. */
+function encodePage(bytes: Buffer, type: string): Uint8Array {
+  const hasBom = /^(fffe|feff|efbbbf)/.test(bytes.toString('hex', 0, 3));
   // A copy, since a small Buffer is a view of a pool that would travel to the workers with it.
-  return { content_type: type, body: utf16 ? new TextEncoder().encode(decodeText(bytes)) : new Uint8Array(bytes) };
+  return hasBom && /utf-8|json/i.test(type) ? new TextEncoder().encode(decodeText(bytes)) : new Uint8Array(bytes);
 }
 
 export function buildErrorPages(entries: Record<string, ContentEntry>, path: ConfigPath, context: Context): ErrorPages {

@@ -46,6 +46,14 @@ export class Context {
     if (this.isWhole(path)) this.errors.push({ path: this.validated.pathAsWritten(path), message });
   }
 
+  /** As `error`, for what was found after the build. A place that already has an error gets no second. */
+  addErrors(faults: Fault[]): void {
+    const known = new Set(this.errors.map(({ path }) => path.join('\0')));
+    for (const { path, message } of faults) {
+      if (!known.has(this.validated.pathAsWritten(path).join('\0'))) this.error(path, message);
+    }
+  }
+
   warn(path: ConfigPath, message: string): void {
     this.warnings.push({ path: this.validated.pathAsWritten(path), message });
   }
