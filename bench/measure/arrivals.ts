@@ -3,12 +3,12 @@ import type { Figures } from '../harness/figures.ts';
 import type { Sample, Series } from '../harness/results.ts';
 import type { Stage } from '../harness/stage.ts';
 import { percentiles, range, sum } from '../harness/statistics.ts';
+import { sleep } from '../harness/time.ts';
 import { type Arrivals, type Iteration, K6 } from '../load/k6.ts';
 import { checkHandshakes } from './handshakes.ts';
 import { costOf, startMeter } from './usage.ts';
 
-export interface Timeline {
-  sample: Sample;
+interface Timeline {
   iterations: Iteration[];
   /** When the first request began, by `Date.now`. */
   origin: number;
@@ -17,7 +17,7 @@ export interface Timeline {
 const mean = (values: number[]) => sum(values) / values.length;
 const p95 = (values: number[]) => percentiles(values, [0.95])[0];
 
-export function succeeded(iterations: Iteration[]): Iteration[] {
+function succeeded(iterations: Iteration[]): Iteration[] {
   return iterations.filter(({ failure }) => !failure);
 }
 
@@ -35,13 +35,13 @@ function latenciesOf(good: Iteration[]): Figures {
 }
 
 /** The iterations that ended in each of `count` equal parts of the run. */
-export function slices({ iterations, origin }: Omit<Timeline, 'sample'>, seconds: number, count: number) {
+function slices({ iterations, origin }: Timeline, seconds: number, count: number) {
   const parts = range(count).map((): Iteration[] => []);
   for (const one of iterations) parts[Math.floor((count * (one.endedAt - origin)) / 1000 / seconds)]?.push(one);
   return parts;
 }
 
-function seriesOf(run: Omit<Timeline, 'sample'>, seconds: number): Series {
+function seriesOf(run: Timeline, seconds: number): Series {
   const count = Math.max(1, Math.min(60, Math.round(2 * seconds)));
   const width = seconds / count;
   const series: Series = {};
@@ -81,10 +81,34 @@ export async function arrive(stage: Stage, arrivals: Arrivals, meanwhile?: (orig
       series: seriesOf({ iterations, origin }, arrivals.seconds),
       notes: [...usage.notes, ...(errors > 0 ? [`requests failed with ${reasons.join(', ')}`] : [])],
     };
-    return { sample, iterations, origin } satisfies Timeline;
+    return { sample, iterations, origin };
   } finally {
     await k6.stop();
   }
+}
+
+/** A rate that steps up. The figure is the best step's. */
+export async function climb(stage: Stage, arrivals: Arrivals): Promise<Sample> {
+  const { rates, seconds, timeout } = arrivals;
+  const step = seconds / rates.length;
+  const top = rates[rates.length - 1];
+  let atTheTop: string[] = [];
+  // Over the whole run, the easy steps would hide that k6 gave out first.
+  const run = await arrive(stage, arrivals, async () => {
+    await sleep(seconds - step);
+    const stop = startMeter(stage);
+    await sleep(0.9 * step);
+    atTheTop = stop().notes;
+  });
+  const { sample } = run;
+  const rate = Math.max(...slices(run, seconds, rates.length).map((slice) => succeeded(slice).length)) / step;
+  const notes = [
+    ...atTheTop,
+    ...(rate > 0.95 * top ? ['it never gave way, so the rate is a lower bound'] : []),
+    `the rate is the best of ${rates.length} steps of ${step.toFixed(1)} s (published: 10 s), which rise to ${top}/s`,
+    `a request is given up after ${timeout.toFixed(1)} s`,
+  ];
+  return { ...sample, figures: { ...sample.figures, rate }, notes: [...(sample.notes ?? []), ...notes] };
 }
 
 export function checkK6Tls(stage: Stage): Promise<string> {

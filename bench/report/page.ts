@@ -19,7 +19,7 @@ function table(header: string[], lines: string[]): string {
 function bars(row: RowResult): string[] {
   const cells = Object.entries(row.cells).filter(([, cell]) => cell.samples.length + cell.failures.length > 0);
   const isMeasured = (figure: Figure) => cells.some(([, cell]) => summarise(cell, figure));
-  const second = (['bandwidth', 'errorShare', 'rate', 'wgetSpeed', 'cpu'] as const).find(
+  const second = (['bandwidth', 'max', 'rate', 'wgetSpeed', 'cpu'] as const).find(
     (figure) => figure !== row.headline && isMeasured(figure),
   );
   return [row.headline, ...(second ? [second] : [])].filter(isMeasured).map((figure) =>
@@ -34,7 +34,8 @@ function timelines(row: RowResult): string {
   const firsts = Object.entries(row.cells).flatMap(([contender, { samples, failures }]) =>
     failures.length === 0 && samples[0]?.series ? [{ contender, ...samples[0] }] : [],
   );
-  const charts = (Object.keys(FIGURES) as Figure[]).flatMap((figure) => {
+  const figures = new Set([row.headline, ...(Object.keys(FIGURES) as Figure[])]);
+  const charts = [...figures].flatMap((figure) => {
     const curves = firsts.map(({ contender, series }) => ({ contender, points: series?.[figure] ?? [] }));
     const isEmpty = curves.every(({ points }) => points.every(([, value]) => value === 0));
     return isEmpty ? [] : timeChart(`${heading(figure)} over the run`, curves, firsts[0].event);

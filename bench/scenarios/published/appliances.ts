@@ -10,7 +10,7 @@ import type { Stage } from '../../harness/stage.ts';
 import { median, range } from '../../harness/statistics.ts';
 import { now, sleep } from '../../harness/time.ts';
 import type { Load } from '../../load/load.ts';
-import { arrive, checkK6Tls, slices, succeeded } from '../../measure/arrivals.ts';
+import { arrive, checkK6Tls, climb } from '../../measure/arrivals.ts';
 import { curl, wget } from '../../measure/download.ts';
 import { measureLink } from '../../measure/link.ts';
 import { saturate } from '../../measure/saturate.ts';
@@ -51,24 +51,20 @@ function ramp(name: string, title: string, key: KeyType): Row {
     ...{ name, title, fullSeconds: 100, publishedSeconds: undefined, fresh: false, remote: true },
     headline: 'rate',
     setup: { tls, key },
-    // All climb the same steps, to half as much again as the fastest can serve.
+    // All climb the same steps, to a quarter above what the fastest could serve with its cores full.
     async calibrate(stages) {
       const rates = [20];
-      for (const stage of stages) rates.push((await saturate(stage, HANDSHAKES, 0.25)).figures.rate ?? 0);
-      return 1.5 * Math.max(...rates);
+      for (const stage of stages) {
+        const { cpu, rate = 0 } = (await saturate(stage, HANDSHAKES, 0.25)).figures;
+        rates.push(cpu ? (1e6 * stage.workers) / cpu : rate);
+      }
+      return 1.25 * Math.max(...rates);
     },
     async measure({ stage, seconds, calibration: top }) {
       const steps = Math.max(2, Math.min(10, Math.round(seconds)));
-      const rates = range(steps).map((step) => Math.ceil((top * (step + 1)) / steps));
       const timeout = Math.min(K6_TIMEOUT, Math.max(2, 0.6 * seconds));
-      const run = await arrive(stage, { rates, seconds, timeout, vus: Math.min(1000, (top * seconds) / 6) });
-      const step = seconds / steps;
-      const { sample } = run;
-      sample.figures.rate = Math.max(...slices(run, seconds, steps).map((slice) => succeeded(slice).length)) / step;
-      sample.notes?.push(
-        `the rate is the best of ${steps} steps of ${step.toFixed(1)} s (published: 10 s), which rise to ${rates.at(-1)}/s`,
-        `a request is given up after ${timeout.toFixed(1)} s`,
-      );
+      const rates = range(steps).map((step) => Math.ceil((top * (step + 1)) / steps));
+      const sample = await climb(stage, { rates, seconds, timeout, vus: Math.min(1000, (top * seconds) / 6) });
       return without(sample, 'max', 'errorShare', 'iterationP95');
     },
   };
