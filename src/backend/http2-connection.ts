@@ -48,10 +48,9 @@ export class Http2Connection extends Http2Endpoint<Http2ServerStream> implements
   /** When the first request was sent since the server was last heard; 0 if none was. */
   private silentSince = 0;
 
-  /** `peer` is whom the PROXY header names, if the pool sends one. */
   constructor(
     private readonly home: ConnectionHome,
-    readonly peer: Peer,
+    private readonly peer: Peer,
   ) {
     super({ write: (bytes, start, end) => this.connection.write(bytes, start, end) }, false);
     this.connection = home.dialer.dial(this, peer, 'h2');
@@ -148,6 +147,8 @@ export class Http2Connection extends Http2Endpoint<Http2ServerStream> implements
   onGoAway(lastId: number, code: number): void {
     const detail = `GOAWAY ${nameOfCode(code)}`;
     this.chatter.spend(1);
+    // A server may take only so many requests on a connection. The replays are spread so that none is declined again.
+    if (lastId > 0) this.home.streamLimit = Math.min(this.home.streamLimit, Math.ceil(lastId / 2));
     this.retire();
     this.abortBooked('stale_connection', detail);
     for (const id of this.streams.ids()) {

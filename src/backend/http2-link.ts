@@ -12,8 +12,8 @@ export class Http2Link implements Link, ConnectionHome {
   readonly authority: string;
   streamLimit = ASSUMED_STREAM_LIMIT;
   private reusable: boolean;
-  /** Those that take streams. With a PROXY header a connection speaks for one client; otherwise the key is null. */
-  private readonly connections = new Map<Peer | null, Http2Connection[]>();
+  /** Those that take streams. It is replaced and never changed, so a loop over it may retire any. */
+  private connections: readonly Http2Connection[] = [];
 
   constructor(readonly dialer: Dialer) {
     this.authority = authorityOf(dialer.member);
@@ -27,14 +27,14 @@ export class Http2Link implements Link, ConnectionHome {
   }
 
   closeIdle(): void {
-    for (const connection of this.all()) {
+    for (const connection of this.connections) {
       if (connection.load === 0) connection.retire();
     }
   }
 
   retire(): void {
     this.reusable = false;
-    for (const connection of this.all()) connection.retire();
+    for (const connection of this.connections) connection.retire();
   }
 
   placeAnew(stream: Http2ServerStream, peer: Peer): void {
@@ -42,32 +42,20 @@ export class Http2Link implements Link, ConnectionHome {
   }
 
   forget(connection: Http2Connection): void {
-    const key = this.keyOf(connection.peer);
-    const others = this.connections.get(key)?.filter((other) => other !== connection) ?? [];
-    if (others.length > 0) this.connections.set(key, others);
-    else this.connections.delete(key);
+    this.connections = this.connections.filter((other) => other !== connection);
   }
 
   /** A connection that is still being made counts as fresh, so all the streams of one GOAWAY share their next. */
   private place(stream: Http2ServerStream, peer: Peer, fresh: boolean): void {
-    const key = this.keyOf(peer);
-    const known = this.connections.get(key) ?? [];
+    const known = this.connections;
     for (let i = 0; i < known.length; i++) {
       if (!known[i].hasRoom || (fresh && known[i].established)) continue;
       known[i].book(stream);
       return;
     }
     const connection = new Http2Connection(this, peer);
-    this.connections.set(key, [...known, connection]);
+    this.connections = [...known, connection];
     connection.book(stream);
     if (!this.reusable) connection.retire();
-  }
-
-  private keyOf(peer: Peer): Peer | null {
-    return this.dialer.pool.proxy_protocol === null ? null : peer;
-  }
-
-  private all(): Http2Connection[] {
-    return [...this.connections.values()].flat();
   }
 }

@@ -34,9 +34,8 @@ const PING_PAYLOAD = Buffer.from('ballast!');
 const PING_ANSWER_MS = 3000;
 /** Only a write tells a client that has gone from one that has half closed. */
 const PROBE_MS = 250;
+const SENT_FIN = 'it had sent its FIN';
 const GIVE_WAY_TICKS = 1000 / TICK_MS;
-/** A field block is gathered whole, so it has a bound even on a listener that sets none. */
-const UNLIMITED: BlockLimits = { head_size: 1024 * 1024, headers: 10_000 };
 
 /** A client's HTTP/2 connection. */
 export class Http2Session extends Http2Endpoint<Http2ClientStream> implements Session {
@@ -69,9 +68,7 @@ export class Http2Session extends Http2Endpoint<Http2ClientStream> implements Se
   }
 
   protected get limits(): BlockLimits {
-    const { limits } = this.site.config;
-    if (limits.head_size > 0 && limits.headers > 0) return limits;
-    return { head_size: limits.head_size || UNLIMITED.head_size, headers: limits.headers || UNLIMITED.headers };
+    return this.site.config.limits;
   }
 
   retire(): void {
@@ -222,8 +219,18 @@ export class Http2Session extends Http2Endpoint<Http2ClientStream> implements Se
     if (wait === Wait.Head) this.fail(Code.ProtocolError, 'client_timeout', 'the head did not arrive in time');
     else if (wait === Wait.Request) this.retire();
     else if (wait === Wait.PingAnswer) this.finish();
-    else if (!this.writer.congested) this.writer.ping(false, PING_PAYLOAD, 0);
+    else this.probe();
     this.updateDeadline();
+  }
+
+  /** After the client's FIN, a window that is shut can never open. */
+  private probe(): void {
+    if (!this.writer.congested) this.writer.ping(false, PING_PAYLOAD, 0);
+    for (const id of this.streams.ids()) {
+      const stream = this.streams.find(id);
+      if (stream === null || stream.unsent.length === 0) continue;
+      if (stream.sendWindow <= 0 || this.outflow.window <= 0) stream.abort(Code.Cancel, 'client_aborted', SENT_FIN);
+    }
   }
 
   private beginRequest(id: number, bytes: Buffer, start: number, end: number, last: boolean): void {

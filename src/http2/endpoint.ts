@@ -101,8 +101,8 @@ export abstract class Http2Endpoint<S extends Http2Stream> extends Timed impleme
       this.writer.windowUpdate(0, this.received);
       this.received = 0;
     }
-    if (length === 0 && !last) this.chatter.spend(1);
     const stream = this.streams.find(id);
+    if (length === 0 && (!last || stream === null)) this.chatter.spend(1);
     if (stream === null) this.onStrayData(id);
     else if (stream.remoteEnded) this.onStreamError(id, Code.StreamClosed, 'DATA after the end of the stream');
     else if (!stream.headReceived) this.onStreamError(id, Code.ProtocolError, 'DATA before the head');
@@ -126,7 +126,8 @@ export abstract class Http2Endpoint<S extends Http2Stream> extends Timed impleme
       if (selfDependent) this.onStreamError(id, Code.ProtocolError, 'a stream depends on itself');
       else this.onStreamError(id, Code.StreamClosed, 'HEADERS after the end of the stream');
     } else if (stream?.headReceived) {
-      this.onTrailers(stream, this.decode(Block.Trailers, bytes, start, end, last), last);
+      const block = this.isServer ? Block.RequestTrailers : Block.ResponseTrailers;
+      this.onTrailers(stream, this.decode(block, bytes, start, end, last), last);
     } else {
       this.onHeadBlock(id, bytes, start, end, last);
     }

@@ -9,7 +9,8 @@ import type { LineSink } from './hpack-decoder.ts';
 export const enum Block {
   Request,
   Response,
-  Trailers,
+  RequestTrailers,
+  ResponseTrailers,
   /** Decoded only to keep the HPACK table in step. */
   Unwanted,
 }
@@ -107,7 +108,9 @@ export class HeadBuilder implements LineSink {
     const { head } = this;
     if (!this.wanted) return head;
     if (this.cookiesLength > 0) head.addBytes(COOKIE, this.cookies, 0, this.cookiesLength);
-    if (this.block === Block.Trailers) interpretTrailers(head);
+    if (this.block === Block.RequestTrailers) interpretTrailers(head);
+    // A server's trailers are gRPC's metadata, where any other name is allowed.
+    else if (this.block === Block.ResponseTrailers) dropLength(head);
     else if (this.block === Block.Request) this.fault = this.checkRequest(last);
     else if (this.pseudoSeen === 0) this.fault = faults.missing;
     else if (head.status < 200 && last) this.fault = faults.status;

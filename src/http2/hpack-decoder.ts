@@ -20,6 +20,8 @@ const SIZE_UPDATE = 0x20;
 const HUFFMAN = 0x80;
 /** `: ` and CRLF. */
 const PUNCTUATION = 4;
+/** Two bytes can name 4 KiB of the table, so the copying for lines that nobody wants needs a bound of its own. */
+const WASTED_NAME_BYTES = 256 * 1024;
 
 function undecodable(why: string): ConnectionError {
   return new ConnectionError(Code.CompressionError, why);
@@ -31,12 +33,14 @@ export class HpackDecoder {
   private block: Buffer = NO_BYTES;
   private at = 0;
   private end = 0;
+  private wasted = 0;
 
   /** Decodes one whole field block. */
   decode(block: Buffer, start: number, end: number, sink: LineSink): void {
     this.block = block;
     this.at = start;
     this.end = end;
+    this.wasted = 0;
     while (this.at < end && (block[this.at] & (INDEXED | INDEXING | SIZE_UPDATE)) === SIZE_UPDATE) this.resizeTable();
     while (this.at < end) {
       const first = block[this.at];
@@ -79,6 +83,7 @@ export class HpackDecoder {
       kind = this.copyName(nameIndex, head);
     }
     const colon = head.used;
+    if (!sink.wanted) this.waste(colon - start);
     head.bytes[colon] = Byte.Colon;
     head.bytes[colon + 1] = Byte.Space;
     head.used = colon + 2;
@@ -87,6 +92,12 @@ export class HpackDecoder {
     if (!isValidValue(head.bytes, colon + 2, end)) kind |= BAD_VALUE;
     if (indexing) this.table.add(kind, head.bytes, start, colon, end);
     if (sink.wanted) sink.onLine(kind, start, colon, end);
+  }
+
+  private waste(count: number): void {
+    this.wasted += count;
+    if (this.wasted > WASTED_NAME_BYTES)
+      throw new ConnectionError(Code.EnhanceYourCalm, 'a field block expands too far');
   }
 
   /** Appends an entry's name to the head's bytes, and returns its kind. */
