@@ -65,7 +65,7 @@ export class Balancer implements QueueHost {
     this.limited = this.servers.some((server) => server.member.max_requests > 0);
     this.budget.share = config.retry.budget;
     this.picker = new Picker(config, this.cells);
-    this.roster = new Roster(this.servers);
+    this.roster = new Roster(this.servers, this.roster);
     this.survey();
     this.queue.wake();
   }

@@ -28,24 +28,33 @@ export class Ring {
   private readonly servers: readonly Server[];
   private readonly positions: Int32Array;
   private readonly owners: Int32Array;
+  /** What each server's points were made from. */
+  private readonly names: string[];
+  private readonly counts: number[];
 
-  constructor(servers: readonly Server[]) {
+  /** The points of servers that `former` has too are taken from it, already sorted. */
+  constructor(servers: readonly Server[], former: Ring | null = null) {
     const totalWeight = servers.reduce((sum, server) => sum + server.member.weight, 0);
     const density = Math.min(POINTS_PER_WEIGHT, POINT_LIMIT / totalWeight);
-    const points: number[] = [];
-    servers.forEach(({ member }, owner) => {
-      const seed = hashText(member.name);
-      const count = Math.max(1, Math.round(member.weight * density));
-      for (let index = 0; index < count; index++) points.push(position(seed, index) * OWNER_RANGE + owner);
-    });
-    const sorted = new Float64Array(points).sort();
     this.servers = servers;
-    this.positions = new Int32Array(sorted.length);
-    this.owners = new Int32Array(sorted.length);
-    for (let at = 0; at < sorted.length; at++) {
-      this.positions[at] = Math.floor(sorted[at] / OWNER_RANGE);
-      this.owners[at] = sorted[at] - this.positions[at] * OWNER_RANGE;
-    }
+    this.names = servers.map(({ member }) => member.name);
+    this.counts = servers.map(({ member }) => Math.max(1, Math.round(member.weight * density)));
+    this.positions = new Int32Array(this.counts.reduce((sum, count) => sum + count, 0));
+    this.owners = new Int32Array(this.positions.length);
+
+    const formerOwners = new Map(former?.names.map((name, owner) => [name, owner]));
+    const heirs = new Int32Array(former?.names.length ?? 0).fill(-1);
+    const points: number[] = [];
+    this.names.forEach((name, owner) => {
+      const formerOwner = formerOwners.get(name) ?? -1;
+      if (heirs[formerOwner] === -1 && former?.counts[formerOwner] === this.counts[owner]) {
+        heirs[formerOwner] = owner;
+        return;
+      }
+      const seed = hashText(name);
+      for (let index = 0; index < this.counts[owner]; index++) points.push(position(seed, index) * OWNER_RANGE + owner);
+    });
+    this.merge(new Float64Array(points).sort(), former, heirs);
   }
 
   find(hash: number, filter: ServerFilter): Server | null {
@@ -65,5 +74,26 @@ export class Ring {
       }
     }
     return nearest;
+  }
+
+  /** `heirs` gives each of the former ring's owners its index in this one, or -1 if its points go. */
+  private merge(fresh: Float64Array, former: Ring | null, heirs: Int32Array): void {
+    const { positions, owners } = this;
+    let at = 0;
+    let next = 0;
+    const takeFreshBelow = (limit: number) => {
+      for (; next < fresh.length && fresh[next] < limit; next++, at++) {
+        positions[at] = Math.floor(fresh[next] / OWNER_RANGE);
+        owners[at] = fresh[next] - positions[at] * OWNER_RANGE;
+      }
+    };
+    for (let old = 0; former !== null && old < former.positions.length; old++) {
+      const owner = heirs[former.owners[old]];
+      if (owner === -1) continue;
+      takeFreshBelow(former.positions[old] * OWNER_RANGE + owner);
+      positions[at] = former.positions[old];
+      owners[at++] = owner;
+    }
+    takeFreshBelow(Number.POSITIVE_INFINITY);
   }
 }

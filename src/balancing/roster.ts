@@ -14,9 +14,11 @@ export class Tier {
   private readonly members: readonly Server[];
   private builtSchedule: Schedule | null = null;
   private builtRing: Ring | null = null;
+  private formerRing: Ring | null;
 
-  constructor(members: readonly Server[]) {
+  constructor(members: readonly Server[], former?: Tier) {
     this.members = members;
+    this.formerRing = former?.builtRing ?? former?.formerRing ?? null;
   }
 
   get schedule(): Schedule {
@@ -25,7 +27,8 @@ export class Tier {
   }
 
   get ring(): Ring {
-    this.builtRing ??= new Ring(this.members);
+    this.builtRing ??= new Ring(this.members, this.formerRing);
+    this.formerRing = null;
     return this.builtRing;
   }
 
@@ -52,11 +55,17 @@ export class Roster {
   expires = 0;
   private readonly servers: readonly Server[];
 
-  constructor(servers: readonly Server[]) {
+  constructor(servers: readonly Server[], former?: Roster) {
     const weighted = servers.filter((server) => server.member.weight > 0);
     this.servers = servers;
-    this.primaries = new Tier(weighted.filter((server) => !server.member.backup));
-    this.backups = new Tier(weighted.filter((server) => server.member.backup));
+    this.primaries = new Tier(
+      weighted.filter((server) => !server.member.backup),
+      former?.primaries,
+    );
+    this.backups = new Tier(
+      weighted.filter((server) => server.member.backup),
+      former?.backups,
+    );
   }
 
   survey(config: PoolConfig, now: number): void {

@@ -1,9 +1,10 @@
 import { createDialer, createPoolTls } from '../backend/dialer.ts';
 import { Links } from '../backend/links.ts';
 import { Balancer, type Ejection, type Server } from '../balancing/balancer.ts';
+import { applyEdit, type MembershipEdit } from '../balancing/membership-edit.ts';
 import type { Change } from '../base/change.ts';
 import type { TlsContext } from '../base/connection.ts';
-import type { Certificate, Membership, PoolConfig } from '../config/model.ts';
+import type { Certificate, Member, Membership, PoolConfig } from '../config/model.ts';
 import type { Blocks, ThreadPlace } from '../state/blocks.ts';
 import type { Telemetry } from '../telemetry/meters.ts';
 import type { Transport } from '../transport/transport.ts';
@@ -21,6 +22,7 @@ export interface ThreadServices {
 export class Upstream {
   readonly balancer: Balancer;
   private readonly targets = new Map<Server, Target>();
+  private members: Member[] = [];
   private tls: TlsContext | null = null;
   private dialling = '';
 
@@ -53,7 +55,13 @@ export class Upstream {
     };
   }
 
-  setMembership(membership: Membership, blocks: Blocks): void {
+  /** `blocks` need hold only those of the new servers. */
+  editMembership(edit: MembershipEdit, blocks: Blocks): void {
+    this.setMembership(applyEdit(this.members, edit), blocks);
+  }
+
+  private setMembership(membership: Membership, blocks: Blocks): void {
+    this.members = membership.members;
     this.balancer.configure(this.config, membership, blocks);
     if (this.targets.size === 0) return;
     const present = new Set(this.balancer.servers);

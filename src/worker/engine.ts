@@ -1,7 +1,8 @@
+import type { MembershipEdit } from '../balancing/membership-edit.ts';
 import { formatAddress } from '../base/address.ts';
 import type { Change } from '../base/change.ts';
 import { onDeadlineBug } from '../base/deadlines.ts';
-import type { Certificate, Config, Membership } from '../config/model.ts';
+import type { Certificate, Config } from '../config/model.ts';
 import { Exchanges } from '../proxy/exchanges.ts';
 import { type ThreadServices, Upstream } from '../proxy/upstream.ts';
 import { compileRules, type Rules } from '../routing/rules.ts';
@@ -71,8 +72,8 @@ export class Engine {
     this.sockets.set(address, listener);
   }
 
-  setMembership(pool: string, membership: Membership, blocks: Blocks): void {
-    this.upstreams.get(pool)?.setMembership(membership, blocks);
+  editMembership(pool: string, edit: MembershipEdit, blocks: Blocks): void {
+    this.upstreams.get(pool)?.editMembership(edit, blocks);
   }
 
   statusChanged(pool: string): void {

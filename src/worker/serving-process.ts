@@ -49,10 +49,10 @@ export class ServingProcess {
         this.tellAll('abandon');
       },
       membership: ({ pool, membership, statuses }) => {
-        const blocks = this.memory.setMembership(pool, membership);
-        if (blocks === null) return;
+        const change = this.memory.setMembership(pool, membership);
+        if (change === null) return;
         this.memory.write(statuses);
-        this.tellAll('membership', { pool, membership, blocks });
+        this.tellAll('membership', { pool, ...change });
         this.tellAll('statusChanged', [pool]);
       },
       statuses: (updates) => this.tellAll('statusChanged', this.memory.write(updates)),

@@ -1,3 +1,4 @@
+import { editBetween, type MembershipEdit } from '../balancing/membership-edit.ts';
 import { formatAddress } from '../base/address.ts';
 import type { Membership } from '../config/model.ts';
 import { BlockAllocator, type Blocks } from '../state/blocks.ts';
@@ -31,14 +32,15 @@ export class SharedMemory {
   }
 
   /** Null for a pool that this process does not have: a retired one keeps its old config. */
-  setMembership(name: string, membership: Membership): Blocks | null {
+  setMembership(name: string, membership: Membership): { edit: MembershipEdit; blocks: Blocks } | null {
     const pool = this.plan?.config.pools.find((candidate) => candidate.name === name);
     if (this.plan === null || pool === undefined) return null;
     const before = new Set(poolBlocks(pool, this.plan.memberships[name].members, this.threads).map(({ key }) => key));
     const blocks = this.allocator.provide(poolBlocks(pool, membership.members, this.threads));
     this.allocator.forget((key) => before.has(key) && !blocks.has(key));
+    const edit = editBetween(this.plan.memberships[name].members, membership);
     this.plan.memberships[name] = membership;
-    return blocks;
+    return { edit, blocks: this.allocator.provide(poolBlocks(pool, edit.fresh, this.threads)) };
   }
 
   /** Returns the pools that it touched. */

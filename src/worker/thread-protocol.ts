@@ -1,7 +1,8 @@
 /** The calls between a serving process's main thread and a worker thread. */
 import type { MessagePort } from 'node:worker_threads';
 import type { Ejection } from '../balancing/balancer.ts';
-import type { Certificate, Config, Membership } from '../config/model.ts';
+import type { MembershipEdit } from '../balancing/membership-edit.ts';
+import type { Certificate, Config } from '../config/model.ts';
 import type { Blocks, ThreadPlace } from '../state/blocks.ts';
 import type { Challenges, Plan } from './plan.ts';
 import type { Binding, TransportInUse } from './protocol.ts';
@@ -21,7 +22,7 @@ export interface ThreadCalls {
   /** The thread owns each `fd` from here on. */
   commit(sockets: (Binding & { fd: number })[]): void;
   abandon(): void;
-  membership(change: { pool: string; membership: Membership; blocks: Blocks }): void;
+  membership(change: { pool: string; edit: MembershipEdit; blocks: Blocks }): void;
   statusChanged(pools: string[]): void;
   certificates(change: { listener: string; certificates: Certificate[] }): void;
   ticketKeys(keys: Uint8Array[]): void;

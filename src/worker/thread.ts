@@ -32,7 +32,7 @@ const calls: ThreadCalls = {
     for (const { listener, address, fd } of sockets) engine.listen(listener, address, fd);
   },
   abandon: () => engine.abandon(),
-  membership: ({ pool, membership, blocks }) => engine.setMembership(pool, membership, blocks),
+  membership: ({ pool, edit, blocks }) => engine.editMembership(pool, edit, blocks),
   statusChanged(pools) {
     for (const pool of pools) engine.statusChanged(pool);
   },

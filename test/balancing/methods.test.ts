@@ -88,6 +88,21 @@ describe('hash', () => {
     expect(rig.send(2000, byKey)).toEqual(whileDown);
   });
 
+  it('gives the same answers after any series of changes as a pool that began so', () => {
+    const pools = fc.array(fc.dictionary(fc.constantFrom(...'abcdef'), fc.record({ weight: fc.nat(3) })), {
+      minLength: 2,
+    });
+    const property = fc.property(pools, (series) => {
+      const rig = new Rig(THREE, pool, 1);
+      for (const servers of series) {
+        rig.send(1, byKey);
+        rig.configure(servers, pool);
+      }
+      expect(rig.send(100, byKey)).toEqual(new Rig(series.at(-1), pool, 1).send(100, byKey));
+    });
+    fc.assert(property, { seed: 1, numRuns: 30 });
+  });
+
   it('spills a hot key over to other servers, unless the bound is off', () => {
     const hot = (rig) => Object.values(tally(Array.from({ length: 90 }, () => rig.begin({ hash: 7 }).outcome)));
     expect(Math.max(...hot(new Rig(THREE, pool)))).toBe(45);

@@ -1,5 +1,6 @@
 import { createServer } from 'node:http';
 import { expect, it } from 'vitest';
+import { applyEdit, editBetween } from '../../src/balancing/membership-edit.ts';
 import { serve } from '../support/backends.ts';
 import { startInstance } from '../support/instance.ts';
 import { startRegistry } from '../support/registry.ts';
@@ -30,6 +31,15 @@ it('tells of one server alone, and touches no other, when one of 5,000 endpoints
   expect(pool.statuses).toEqual(['127.1.0.8:80']);
   const kept = pool.registry.statuses('app').filter(([, , status]) => before.has(status));
   expect([before.size, kept.length, api.lists().length]).toEqual([5000, 4999, 1]);
+});
+
+it('sends a thread only the members that are new or changed, from which it gets the whole set', () => {
+  const member = (port, weight = 1) => ({ name: `s${port}`, address: { host: '127.0.0.1', port }, weight });
+  const before = Array.from({ length: 5000 }, (_, index) => member(index + 1));
+  const members = [member(9000), ...structuredClone(before).slice(1).with(70, member(72, 5))];
+  const edit = editBetween(before, { members, resolution: 'done' });
+  expect(edit.fresh).toEqual([member(9000), member(72, 5)]);
+  expect(applyEdit(before, structuredClone(edit))).toEqual({ members, resolution: 'done' });
 });
 
 it("keeps a server's connection and its request in flight while another of 5,000 is replaced", async () => {
