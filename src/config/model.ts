@@ -165,6 +165,7 @@ export interface MatchConfig {
   path_starts_with: string[];
   path_suffix: string[];
   path_regex: string[];
+  scheme: string[];
   method: string[];
   header: ValueMatch[];
   cookie: ValueMatch[];
@@ -231,6 +232,7 @@ export interface PoolConfig {
   sticky: StickyConfig | null;
   /** False closes the server's connection after each request. */
   keep_alive: boolean;
+  pass_host: boolean;
   proxy_protocol: 'v1' | 'v2' | null;
   tls: PoolTlsConfig | null;
   timeouts: { connect: number; response: number; progress: number; idle: number; tunnel: number; drain: number };

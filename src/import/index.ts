@@ -5,7 +5,9 @@ import type { Importer } from './draft.ts';
 import type { Entry, Remark } from './ledger.ts';
 import { writeYaml } from './yaml.ts';
 
-export const SOURCES: Record<string, { title: string; load(): Promise<Importer> }> = {};
+export const SOURCES: Record<string, { title: string; load(): Promise<Importer> }> = {
+  traefik: { title: 'Traefik', load: async () => (await import('./traefik/index.ts')).importTraefik },
+};
 
 export interface Imported {
   yaml: string;

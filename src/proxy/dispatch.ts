@@ -1,5 +1,6 @@
 import { Claim, type Server } from '../balancing/balancer.ts';
 import { type Cause, causes } from '../message/causes.ts';
+import { FieldName } from '../message/fields.ts';
 import { isIdempotent } from '../message/rules.ts';
 import { Attempt, type Story } from '../message/story.ts';
 import type { ServerEvents, ServerStream } from '../message/stream.ts';
@@ -16,6 +17,7 @@ export interface DispatchOwner extends ServerEvents {
   fail(cause: Cause, detail: string): void;
 }
 
+const HOST = new FieldName('Host');
 const NO_ATTEMPT = new Attempt();
 
 /** Gets one request to a server, as many times as the retry policy allows. It is reused with its exchange. */
@@ -164,6 +166,8 @@ export class Dispatch implements Retryable, Visitor {
     const target = this.destination.upstream.target(server);
     this.target = target;
     this.attempts++;
+    const { pool } = this.destination;
+    if (!pool.pass_host) this.request.head.set(HOST, target.authority(pool));
     target.admit(this);
     this.open(target, false, now);
   }

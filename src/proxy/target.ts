@@ -1,5 +1,6 @@
 import type { Links } from '../backend/links.ts';
 import type { Server } from '../balancing/balancer.ts';
+import { formatAddress } from '../base/address.ts';
 import { Timed } from '../base/deadlines.ts';
 import { Roster, type Seated } from '../base/roster.ts';
 import type { PoolConfig } from '../config/model.ts';
@@ -26,6 +27,14 @@ export class Target extends Timed {
     public name: string,
   ) {
     super();
+  }
+
+  /** The server's own address, as a `Host` field names it. */
+  authority(pool: PoolConfig): string {
+    const { address, hostname } = this.server.member;
+    if ('path' in address) return 'localhost';
+    const authority = formatAddress({ host: hostname || address.host, port: address.port });
+    return address.port === (pool.tls ? 443 : 80) ? authority.slice(0, authority.lastIndexOf(':')) : authority;
   }
 
   admit(visitor: Visitor): void {

@@ -28,6 +28,7 @@ const TESTS: { [Key in MatchKey]: (wanted: MatchConfig[Key]) => Test } = {
   path_prefix: (prefixes) => pathTest(prefixes.map(normalisePrefix), hasSegmentPrefix),
   path_starts_with: (starts) => pathTest(starts.map(normalisePattern), (path, start) => path.startsWith(start)),
   path_suffix: (suffixes) => pathTest(suffixes.map(normalisePattern), (path, suffix) => path.endsWith(suffix)),
+  scheme: (schemes) => (request) => schemes.includes(request.scheme()),
   method: (methods) => (request) => methods.includes(request.head.method),
   client(cidrs) {
     const clients = new CidrSet(cidrs);

@@ -28,6 +28,7 @@ export function describeMiss(key: MatchKey, match: MatchConfig, request: Request
 
 function subjectOf(key: MatchKey, request: Request): string {
   if (key === 'listener') return request.listener.name;
+  if (key === 'scheme') return request.scheme();
   if (key === 'method') return request.head.method;
   if (key === 'client') return request.clientAddress;
   return key.startsWith('host') ? request.host() || 'no host' : request.path();

@@ -36,6 +36,15 @@ describe.each(transports)('forwarding on the %s transport', (transport) => {
     expect(answer).not.toMatch(/server:/i);
   });
 
+  it('gives each server its own address as Host if the pool does not pass the host', async () => {
+    const backends = [await startBackend(echo), await startBackend(echo)];
+    const proxy = await proxyTo(transport, backends, { pool: { pass_host: false } });
+    const ask = async () => (await echoed(proxy.port, `GET / HTTP/1.1\r\n${CLOSE}\r\n`)).headers;
+    const seen = [await ask(), await ask()];
+    expect(seen.map(({ host }) => host).sort()).toEqual(backends.map(({ port }) => `127.0.0.1:${port}`).sort());
+    expect(seen[0]['x-forwarded-host']).toBe('a');
+  });
+
   it('strips what Connection names before it adds its own fields, but never the framing', async () => {
     const proxy = await proxyTo(transport, await startBackend(echo));
     const { headers, body } = await echoed(

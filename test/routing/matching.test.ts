@@ -15,6 +15,13 @@ function withMatches(matches) {
 }
 
 describe('a match', () => {
+  it("takes the scheme from a trusted proxy, and from nobody else's X-Forwarded-Proto", () => {
+    const rules = rulesOf([{ match: { scheme: 'https' } }], { trusted_proxies: '10.0.0.0/8' });
+    const headers = { 'X-Forwarded-Proto': 'https' };
+    expect(rules.match(requestTo(rules, '/', { headers, from: '10.0.0.1' }))).not.toBeNull();
+    expect(rules.match(requestTo(rules, '/', { headers }))).toBeNull();
+  });
+
   it.each([
     [{ host: 'app.test' }, { headers: { Host: 'App.Test.:8080' } }, { headers: { Host: 'app.test.evil' } }],
     [{ host: '[::1]' }, { headers: { Host: '[::1]:8080' } }, { headers: { Host: '[::2]' } }],

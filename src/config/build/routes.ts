@@ -88,6 +88,7 @@ function buildMatch(entry: MatchEntry | null, path: ConfigPath, context: Context
     path_starts_with: entry?.path_starts_with ?? [],
     path_suffix: entry?.path_suffix ?? [],
     path_regex: regexes('path_regex'),
+    scheme: entry?.scheme ?? [],
     method: entry?.method ?? [],
     header: values('header'),
     cookie: values('cookie'),

@@ -32,6 +32,7 @@ const tests = {
   path_starts_with: s.key(s.list(s.urlPath), [], 'A plain leading string.'),
   path_suffix: s.key(s.list(s.word), [], 'A plain trailing string, such as `.png`.'),
   path_regex: s.key(s.list(regex), [], 'A pattern for the path.'),
+  scheme: s.key(s.list(s.choice(['http', 'https'])), [], 'How the client came, here or to a trusted proxy.'),
   method: s.key(s.list(method), [], 'The method.'),
   header: s.optional(s.map(s.token, valueTests), `Header fields: ${VALUE_FORMS}.`),
   cookie: s.optional(s.map(s.token, valueTests), 'Cookies, written like `header`.'),

@@ -1,0 +1,96 @@
+/** The middlewares that change the path. */
+import { literal } from '../draft.ts';
+import { type Branch, isRewritten, mergeFields, narrow, type Step } from './branch.ts';
+import { escapeRegex, listOf, plain } from './match.ts';
+import { regexAt, templatePattern } from './matchers.ts';
+import { expandReplacement, groupsOf, withTail } from './replacement.ts';
+import type { Setting } from './setting.ts';
+
+function checkPath(at: Setting, path: string): string {
+  if (/^\/[^?#\p{Cc}]*$/u.test(path)) return path;
+  return at.fail('a path that begins with a slash, and has no query, was expected');
+}
+
+function expectUntouched(branch: Branch, at: Setting): void {
+  if (isRewritten(branch)) at.fail('an earlier middleware has changed the path, and a route has one rewrite');
+}
+
+function rewritten(branch: Branch, rewrite: Branch['rewrite'], fields: Record<string, string>): Branch {
+  return { ...branch, rewrite, request: mergeFields(branch.request, fields) };
+}
+
+/** A prefix is a plain string to Traefik, where Ballast's `strip_prefix` takes whole segments. */
+export function stripPrefix(at: Setting, prefixes: string[]): Step {
+  for (const prefix of prefixes) checkPath(at, prefix);
+  return (branch) => {
+    expectUntouched(branch, at);
+    const known = listOf(branch.match.path_starts_with ?? branch.match.path).map(String);
+    const branches: Branch[] = [];
+    for (const [index, prefix] of prefixes.entries()) {
+      const rewrite = { regex: plain(`^${escapeRegex(prefix)}/?(.*)`), to: '/{1}' };
+      const stripped = rewritten(branch, rewrite, { 'X-Forwarded-Prefix': literal(prefix) });
+      const covers = (path: string) => prefixes.slice(0, index + 1).some((each) => path.startsWith(each));
+      if (known.length > 0 && known.every(covers)) return [...branches, stripped];
+      branches.push(narrow(stripped, { path_starts_with: plain(prefix) }, prefix));
+    }
+    return [...branches, branch];
+  };
+}
+
+export function stripPrefixRegex(at: Setting, patterns: string[]): Step {
+  return (branch) => {
+    expectUntouched(branch, at);
+    const branches = patterns.map((pattern) => {
+      const regex = regexAt(at, `^(${pattern.replace(/^\^/, '')})/?(.*)`);
+      // The field reads its group from the route's own `path_regex`, so the rule's must make room.
+      const { path_regex, ...rest } = branch.match;
+      const base = { ...branch, match: { ...rest, path_regex: regex } };
+      const rewrite = { regex, to: `/{${groupsOf(regex).length}}` };
+      return narrow(rewritten(base, rewrite, { 'X-Forwarded-Prefix': '{1}' }), { path_regex }, 'stripped');
+    });
+    return [...branches, branch];
+  };
+}
+
+/** Version 1 writes its patterns as paths with placeholders. */
+export function stripPrefixTemplate(at: Setting, templates: string[]): Step {
+  return stripPrefixRegex(
+    at,
+    templates.map((template) => templatePattern(template, '[^/]+')),
+  );
+}
+
+export function addPrefix(at: Setting, prefix: string): Step {
+  const own = plain(checkPath(at, prefix));
+  return (branch) => [
+    { ...branch, rewrite: { ...branch.rewrite, add_prefix: own + (branch.rewrite.add_prefix ?? '') } },
+  ];
+}
+
+export function replacePath(at: Setting, path: string): Step {
+  const to = literal(checkPath(at, path));
+  return (branch) => {
+    if (isRewritten(branch)) at.approximated('X-Replaced-Path holds the path as the client sent it');
+    return [rewritten(branch, { to }, { 'X-Replaced-Path': '{path}' })];
+  };
+}
+
+export function replacePathRegex(at: Setting, pattern: string, replacement: string): Step {
+  regexAt(at, pattern);
+  const groups = groupsOf(pattern);
+  if (groups.alternatives) at.fail('put the alternatives of the pattern inside a group');
+  // Go replaces only what matched, where Ballast's `to` is the whole path.
+  const floats = !pattern.startsWith('^');
+  const { source, added } = withTail(floats ? `^(.*?)${pattern}` : pattern);
+  const shift = Number(floats);
+  const middle = expandReplacement(replacement, groups, (number) => `{${number + shift}}`, at);
+  const to = `${floats ? '{1}' : ''}${middle}${added ? `{${groups.length + shift + 1}}` : ''}`;
+  if (to.includes('?')) at.fail('Traefik would escape the "?" of this replacement');
+  if (floats && added) at.approximated('only the first match in a path is replaced');
+  const rewrite = { regex: regexAt(at, source), to: to.startsWith('/') ? to : `/${to}` };
+  return (branch) => {
+    expectUntouched(branch, at);
+    const changed = rewritten(branch, rewrite, { 'X-Replaced-Path': '{path}' });
+    return [narrow(changed, { path_regex: plain(pattern) }, 'replaced'), branch];
+  };
+}
