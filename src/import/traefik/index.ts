@@ -12,9 +12,8 @@ export const importTraefik: Importer = (files, environment) => {
   const root = readConfig(files, environment, draft.ledger);
   const context = new Context(root, draft);
   const old = isVersionOne(root);
-  if (old)
-    for (const key of ['http', 'tcp'])
-      root.at(key).blocking('the other settings are for Traefik 1, which has no routers');
+  const stray = old ? ['http', 'tcp', 'udp'].flatMap((key) => root.at(key).leaves()) : [];
+  for (const leaf of stray) leaf.blocking('the other settings are for Traefik 1, which has no routers');
   new RouteWriter(context.entries, context.services, draft).write(old ? oldRouters(context) : modernRouters(context));
   for (const entry of context.entries.values()) if (entry?.secure) context.tlsOf(entry).write();
   translateSettings(root, draft);

@@ -43,7 +43,7 @@ export function modernRouters(context: Context): Router[] {
   const syntax = root.at('core').at('defaultRuleSyntax');
   const anyOld = candidates.some(({ rule }) => !(rule instanceof Untranslatable) && needsOldSyntax(rule));
   syntax.translated();
-  root.at('udp').blocking('Ballast has no UDP');
+  for (const leaf of root.at('udp').leaves()) leaf.blocking('Ballast has no UDP');
   return [
     ...usable.flatMap((entry) => entryRedirect(entry, context)),
     ...candidates.map((candidate) => routerOf(candidate, syntax.written, anyOld, context)),

@@ -2,7 +2,7 @@
 const LONGEST_QUOTE = 200;
 const KNOWN_TABLES =
   /^(http|tcp|udp|tls|entryPoints|frontends|backends|providers|file|log|accessLog|api|ping|metrics|global|core|acme|certificatesResolvers|serversTransport)\.|^[^.]*$/i;
-const SECRET_KEY = /secret|token|passw|credential|hmac|authoriz|key$|\.users$|\.plugins?\.|\.eab\./i;
+const SECRET_KEY = /secret|token|passw|(?<!allow)credential|hmac|authoriz|key$|\.users$|\.plugins?\.|\.eab\./i;
 /** Tables of header fields, whose values are often keys. */
 const FIELD_VALUE = /\.(customRequestHeaders|customResponseHeaders|healthCheck\.headers|(otlp|grpc)\..*headers)\./i;
 const SECRET_IN_RULE =
