@@ -33,7 +33,7 @@ export function refusal(route: { name?: string; match?: Section }, cause: Direct
 
 /** Text that neither the environment nor a request's variables may be read into. */
 export function literal(text: string): string {
-  return text.replaceAll('${', '$$${').replace(/(?<!\$)\{[\w.-]+\}/g, '{$&}');
+  return text.replace(/\{[\w.-]+\}/g, '{$&}').replaceAll('${', '$$${');
 }
 
 /** The source's own name, changed as little as Ballast's rules and the names in `taken` demand. */

@@ -6,6 +6,7 @@ import type { Entry, Remark } from './ledger.ts';
 import { writeYaml } from './yaml.ts';
 
 export const SOURCES: Record<string, { title: string; load(): Promise<Importer> }> = {
+  haproxy: { title: 'HAProxy', load: async () => (await import('./haproxy/index.ts')).importHaproxy },
   traefik: { title: 'Traefik', load: async () => (await import('./traefik/index.ts')).importTraefik },
 };
 

@@ -31,6 +31,10 @@ export class Ledger {
     if (!this.verdicts.has(directive)) this.verdicts.set(directive, null);
   }
 
+  isJudged(directive: Directive): boolean {
+    return Boolean(this.verdicts.get(directive));
+  }
+
   translated(directive: Directive, note = ''): void {
     this.judge(directive, 'translated', note, false);
   }

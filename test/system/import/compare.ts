@@ -99,7 +99,8 @@ function ask(
 /**
  * `fixture` is a folder. `original(dir)` gives the real program's command line, and `imported` the files to import,
  * which may be an older spelling of the same config. Each request is `{ path, port, host, method, headers, body, from }`
- * and is sent to both; `ignore` names further fields that may differ. Returns what Ballast answered.
+ * and is sent to both; `ignore` names further fields that may differ. `each(ask)` runs against one and then the other,
+ * for answers that need not be equal. Returns what Ballast answered.
  */
 export async function compare({
   kind,
@@ -110,6 +111,7 @@ export async function compare({
   ignore = [],
   env = {},
   ready = () => true,
+  each = () => {},
 }) {
   const servers = await startServers();
   const [theirs, ours] = [await stage(fixture, servers), await stage(fixture, servers)];
@@ -126,5 +128,6 @@ export async function compare({
     answers.push(await ask(ours, request, ignored));
     expect(answers.at(-1), JSON.stringify(request)).toEqual(await ask(theirs, request, ignored));
   }
+  for (const side of [theirs, ours]) await each((request) => ask(side, request, ignored));
   return answers;
 }

@@ -1,0 +1,164 @@
+/** A HAProxy config as sections of lines, and how its plain values are written. */
+import { existsSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import type { Directive, Ledger } from '../ledger.ts';
+import { readSource, SyntaxFault } from '../source.ts';
+
+export interface Line extends Directive {
+  readonly words: readonly string[];
+  /** Environment variables that it reads and that were not set. */
+  readonly unset: readonly string[];
+}
+
+export class Block {
+  readonly lines: Line[] = [];
+  private readonly found = new Map<string, Line[]>();
+
+  constructor(
+    readonly kind: string,
+    readonly name: string,
+    readonly head: Line,
+    readonly defaults: Block | null,
+  ) {}
+
+  /** With those of its `defaults` first. */
+  everyLine(): Line[] {
+    return [...(this.defaults?.everyLine() ?? []), ...this.lines];
+  }
+
+  /** The lines that begin with these words, inherited ones first. */
+  all(...start: string[]): Line[] {
+    const key = start.join(' ');
+    const lines = this.found.get(key) ?? this.everyLine().filter((line) => startsWith(line, start));
+    this.found.set(key, lines);
+    return lines;
+  }
+
+  last(...start: string[]): Line | undefined {
+    return this.all(...start).at(-1);
+  }
+
+  /** The line that turns the option on, unless a later `no option` turns it off. */
+  option(name: string): Line | undefined {
+    const [on, off] = [this.last('option', name), this.last('no', 'option', name)];
+    if (on === undefined || off === undefined) return on;
+    const lines = this.everyLine();
+    return lines.indexOf(on) > lines.indexOf(off) ? on : undefined;
+  }
+
+  get disabled(): boolean {
+    return this.everyLine().findLast(({ words }) => /^(dis|en)abled$/.test(words[0]))?.words[0] === 'disabled';
+  }
+
+  get http(): boolean {
+    return this.last('mode')?.words[1] === 'http';
+  }
+}
+
+export interface Source {
+  readonly blocks: Block[];
+  /** Every `global` section as one. */
+  readonly global: Block;
+  readonly backends: Map<string, Block>;
+  readonly environment: ReadonlyMap<string, string | undefined>;
+  readonly ledger: Ledger;
+}
+
+/** Something that Ballast cannot do. Whoever catches it decides whether requests must be refused. */
+export class Untranslatable extends Error {}
+
+/** The result, or the reason why there is none. */
+export function attempt<T>(translate: () => T): T | Untranslatable {
+  try {
+    return translate();
+  } catch (error) {
+    if (error instanceof Untranslatable) return error;
+    throw error;
+  }
+}
+
+function startsWith(line: Line, start: string[]): boolean {
+  return start.every((word, index) => line.words[index] === word);
+}
+
+export function findBlock(source: Source, kind: string, name: string): Block | undefined {
+  return source.blocks.find((block) => block.kind === kind && block.name === name);
+}
+
+/** A table's entry, for a key that the file chose. */
+export function lookUp<T>(table: Record<string, T>, key: string): T | undefined {
+  return Object.hasOwn(table, key) ? table[key] : undefined;
+}
+
+export function wordAfter(words: readonly string[], keyword: string): string | undefined {
+  return words.includes(keyword) ? words[words.indexOf(keyword) + 1] : undefined;
+}
+
+export function fault(line: Line, reason: string): SyntaxFault {
+  return new SyntaxFault(line, line.unset.length > 0 ? `${reason}; $${line.unset[0]} is not set` : reason);
+}
+
+const UNITS: Record<string, number> = { us: 0.001, ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+export const LONGEST_TIMER = 24 * UNITS.d;
+
+/** A bare number is milliseconds. */
+export function milliseconds(text: string | undefined, line: Line): number {
+  const [, amount, unit = 'ms'] = /^(\d{1,12})(us|ms|s|m|h|d)?$/.exec(text ?? '') ?? [];
+  if (amount === undefined) throw fault(line, `"${text ?? ''}" is no time, such as 500, 5s or 1m`);
+  return Number(amount) * UNITS[unit];
+}
+
+export function wholeNumber(text: string | undefined, line: Line): number {
+  if (!/^\d{1,10}$/.test(text ?? '')) throw fault(line, `"${text ?? ''}" is no whole number`);
+  return Number(text);
+}
+
+/** Text for a key that holds no request's variables, but which the environment would be read into. */
+export function plain(text: string): string {
+  return text.replaceAll('${', '$$${');
+}
+
+/** HAProxy reads a relative path from where it was started, which is most often the config's folder. */
+export function pathOf(name: string, line: Line, base = ''): string {
+  const fromHere = resolve(base, name);
+  const beside = resolve(dirname(line.file), base, name);
+  return existsSync(fromHere) && !existsSync(beside) ? fromHere : beside;
+}
+
+export function readNamedFile(name: string, line: Line): string {
+  try {
+    return readSource(pathOf(name, line), line);
+  } catch (error) {
+    if (error instanceof SyntaxFault) throw new Untranslatable(`${name} cannot be read`);
+    throw error;
+  }
+}
+
+/** A file of patterns, a map or a `crt-list`, without blank lines and comments. */
+export function readList(name: string, line: Line): string[] {
+  const lines = readNamedFile(name, line).split('\n');
+  return lines.map((each) => each.trim()).filter((each) => each !== '' && !each.startsWith('#'));
+}
+
+/** Notes that a line, if there is one, has been translated. */
+export function use(line: Line | undefined, { ledger }: Source): Line | undefined {
+  if (line !== undefined) ledger.translated(line);
+  return line;
+}
+
+const OLD_TIMEOUTS: Record<string, string> = { client: 'clitimeout', server: 'srvtimeout', connect: 'contimeout' };
+
+export function timeout(proxy: Block, name: string, source: Source): number | undefined {
+  const line = use(proxy.last('timeout', name) ?? proxy.last(OLD_TIMEOUTS[name] ?? ''), source);
+  return line && Math.min(milliseconds(line.words[line.words[0] === 'timeout' ? 2 : 1], line), LONGEST_TIMER);
+}
+
+/** Whether one of Ballast's own parsers takes the text. */
+export function parses(parse: (text: string) => unknown, text: string): boolean {
+  try {
+    parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,93 @@
+/** One test of one part of a request, and how a Ballast `match` says it. */
+import { Regex } from '../../base/regex.ts';
+import { parseHostPattern } from '../../config/values.ts';
+import { oneOrMany, type Section } from '../draft.ts';
+import { plain } from './model.ts';
+
+export type Subject = 'path' | 'host' | 'sni' | 'method' | 'client' | 'header' | 'cookie' | 'query';
+/** HAProxy's names for its ways to match. */
+export type How = 'str' | 'beg' | 'end' | 'sub' | 'dir' | 'dom' | 'reg' | 'found';
+
+export interface Test {
+  readonly subject: Subject;
+  /** Of a header, a cookie or a parameter. */
+  readonly name: string;
+  readonly how: How;
+  readonly values: readonly string[];
+  readonly ignoreCase: boolean;
+  /** Each item of a comma-separated field is tested by itself. */
+  readonly items: boolean;
+}
+
+const DELIMITERS = { dir: '/?', dom: '/?.:' };
+/** Keeps each pattern of a long list well under the size that Ballast takes. */
+const LONGEST_PATTERN = 2000;
+
+export function escapeRegex(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&').replace(/\p{Cc}/gu, (c) => `\\x{${c.charCodeAt(0).toString(16)}}`);
+}
+
+export function holds(test: Test, value: string): boolean {
+  const { how, ignoreCase, items, values } = test;
+  if (how === 'found') return true;
+  if (how === 'str' && !ignoreCase && !items) return values.includes(value);
+  return patternsOf(test).some((pattern) => new Regex(pattern).test(value));
+}
+
+function patternsOf({ how, values, ignoreCase, items }: Test): string[] {
+  const flag = ignoreCase ? '(?i)' : '';
+  const [start, end] = items ? ['(^|,)\\s*', '\\s*(,|$)'] : ['^', '$'];
+  if (how === 'reg') {
+    return values.map((each) => flag + each.replace(/^\^/, () => start).replace(/(?<!\\)\$$/, () => end));
+  }
+  const delimiters = how === 'dir' || how === 'dom' ? DELIMITERS[how] : '';
+  const edge = `[${delimiters}${items ? ', ' : ''}]`;
+  const before = delimiters ? `(^|${edge})` : how === 'str' || how === 'beg' ? start : '';
+  const after = delimiters ? `(${edge}|$)` : how === 'str' || how === 'end' ? end : '';
+  const groups: string[][] = [];
+  let length = Infinity;
+  for (const value of values) {
+    if (length + value.length > LONGEST_PATTERN) {
+      groups.push([]);
+      length = 0;
+    }
+    groups[groups.length - 1].push(escapeRegex(trimmed(value, delimiters)));
+    length += value.length + 2;
+  }
+  return groups.map((group) => flag + before + (group.length > 1 ? `(${group.join('|')})` : group[0]) + after);
+}
+
+function trimmed(value: string, delimiters: string): string {
+  let [start, end] = [0, value.length];
+  while (start < end && delimiters.includes(value[start])) start++;
+  while (end > start && delimiters.includes(value[end - 1])) end--;
+  return value.slice(start, end);
+}
+
+export function isHostName(text: string): boolean {
+  try {
+    return !text.includes('*') && parseHostPattern(text) === text;
+  } catch {
+    return false;
+  }
+}
+
+const PATH_KEYS: Partial<Record<How, string>> = { str: 'path', beg: 'path_starts_with', end: 'path_suffix' };
+
+export function matchOfTest(test: Test): Section {
+  const { subject, name, how, values, ignoreCase, items } = test;
+  const listed = oneOrMany(values.map(plain));
+  const regex = () => oneOrMany(patternsOf(test).map(plain));
+  if (subject === 'method' || subject === 'client') return { [subject]: listed };
+  if (subject === 'host' || subject === 'sni') {
+    if (how === 'str' && values.every(isHostName)) return { [subject]: listed };
+    return { host_regex: how === 'found' ? '.' : regex() };
+  }
+  if (subject === 'path') {
+    const key = PATH_KEYS[how];
+    const simple = !ignoreCase && values.every((value) => /^[^\s?#\p{Cc}]+$/u.test(value));
+    return key !== undefined && simple ? { [key]: listed } : { path_regex: regex() };
+  }
+  if (how === 'found') return { [subject]: { [name]: true } };
+  return { [subject]: { [name]: how === 'str' && !ignoreCase && !items ? listed : { regex: regex() } } };
+}
