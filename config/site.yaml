@@ -21,4 +21,4 @@ pools:
   app:
     servers: [127.0.0.1:9001, 127.0.0.1:9002]
     health: { path: /healthz }
-    sticky: { secret: "${STICKY_SECRET:-}" }
+    sticky: { secret: "${STICKY_SECRET:-}" } # give every instance the same

@@ -9,13 +9,13 @@ import {
   sign,
   X509Certificate,
 } from 'node:crypto';
-import { existsSync, mkdirSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { join } from 'node:path';
 import forge from 'node-forge';
 import { writeFileAtomic } from '../base/atomic-file.ts';
-import { readTextFile } from '../base/text-file.ts';
-import { toPem } from '../config/pem.ts';
+import { certificatesIn, toPem } from '../config/pem.ts';
+import { loadCertificate } from './load.ts';
 
 type Asn1 = forge.asn1.Asn1;
 const { asn1, pki } = forge;
@@ -88,13 +88,24 @@ export function writeDevelopmentCertificate(
     writeFileAtomic(paths.key, issued.key, 0o600);
     writeFileAtomic(paths.cert, issued.cert, 0o644);
   };
-  const ca = pathsOf('ca');
-  if (!existsSync(ca.cert) && !existsSync(ca.key)) write(ca, generateAuthority());
-  const authority = { cert: readTextFile(ca.cert), key: readTextFile(ca.key) };
   const stem = names[0].replace('*', 'wildcard').replace(/[^\w.-]/g, '_');
   const leaf = pathsOf(stem === 'ca' ? 'ca-host' : stem);
-  write(leaf, generateCertificate(names, { ...options, authority }));
+  const ca = pathsOf('ca');
+  if (!existsSync(ca.cert) && !existsSync(ca.key)) write(ca, generateAuthority());
+  const { chain, key } = loadCertificate({ ...ca, passphrase: null });
+  expectReplaceable(leaf, new X509Certificate(chain));
+  write(leaf, generateCertificate(names, { ...options, authority: { cert: chain, key } }));
   return { ...leaf, ca: ca.cert };
+}
+
+/** A real certificate's key may exist nowhere else. */
+function expectReplaceable(paths: Issued, authority: X509Certificate): void {
+  if (!existsSync(paths.key)) return;
+  const issuers = existsSync(paths.cert) ? certificatesIn(readFileSync(paths.cert)).map(({ issuer }) => issuer) : [];
+  if (issuers[0] === authority.subject) return;
+  throw new Error(
+    `${paths.key} exists, and no certificate of this CA goes with it: move it away, or use another folder`,
+  );
 }
 
 export function generateKey(type: 'rsa' | 'ecdsa'): KeyObject {

@@ -14,6 +14,8 @@ export interface Loaded {
   locate(path: ConfigPath): Position;
 }
 
+const NO_KEYS = 'this is no Ballast config, since it has no keys; `ballast import` converts that of another proxy';
+
 interface LoadOptions {
   /** When off, no other file is opened, and the result is good only for finding faults. */
   readFiles?: boolean;
@@ -35,8 +37,10 @@ export function loadConfig(file: string, options: LoadOptions = {}): Loaded {
 export function configFromText(text: string, file: string, options: LoadOptions = {}): Loaded {
   const absolute = resolve(file);
   const source = new YamlSource(text, absolute);
-  if (source.value === '' || source.value === null) {
-    throw new ConfigError([{ file: absolute, line: 1, column: 1, path: [], message: 'the config is empty' }]);
+  if (source.value === null || typeof source.value === 'string') {
+    // The text is not quoted back, since the wrong file may be a private key.
+    const message = source.value ? NO_KEYS : 'the config is empty';
+    throw new ConfigError([{ file: absolute, line: 1, column: 1, path: [], message }]);
   }
   return load(source.value, dirname(absolute), absolute, source, options);
 }

@@ -176,6 +176,7 @@ const DEFAULT_PORTS: Record<string, string> = { http: '80', https: '443' };
 function splitAddress(text: string): ServerAddress {
   const unix = /^unix:(?:\/\/(?=\/))?(.+)$/i.exec(text);
   if (unix) return { address: { path: unix[1] }, scheme: '' };
+  if (text.includes(',')) throw new Error(`several addresses are a list: write [${text}]`);
   if (/^\.*\//.test(text)) throw new Error(`write a Unix socket as unix:${text}`);
   const [, written = '', rest] = /^(?:(https?|tcp):\/\/)?(.*?)\/?$/is.exec(text) ?? [];
   const scheme = written.toLowerCase();

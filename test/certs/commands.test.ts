@@ -2,6 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { generateCertificate, writeDevelopmentCertificate } from '../../src/certs/generate.ts';
 import { readTicketKeys, rotateTicketKeyFile } from '../../src/certs/ticket-keys.ts';
 import { tempFolder } from '../support/folder.ts';
 import { runBallast } from '../support/instance.ts';
@@ -36,6 +37,20 @@ test('`certs generate` signs with one CA and keeps keys private, and `certs` lis
 test('`certs generate` refuses what is no name, with status 2', async () => {
   const { status, stderr } = await inFolder().ballast('certs', 'generate', 'https://a.test');
   expect([status, stderr]).toEqual([2, expect.stringContaining('write the host alone')]);
+});
+
+test("a development certificate replaces one of its own kind, and never anyone else's key", () => {
+  const folder = tempFolder();
+  const generate = () => writeDevelopmentCertificate(folder, ['a.test']);
+  const paths = generate();
+  const first = readFileSync(paths.key, 'utf8');
+  expect(readFileSync(generate().key, 'utf8')).not.toBe(first);
+  const real = generateCertificate(['a.test']);
+  for (const part of ['cert', 'key']) writeFileSync(paths[part], real[part]);
+  expect(generate).toThrow('move it away');
+  expect(readFileSync(paths.key, 'utf8')).toBe(real.key);
+  writeFileSync(join(folder, 'ca.key'), '');
+  expect(generate).toThrow(/ca\.key: it holds no private key/);
 });
 
 test('`certs ticket-keys` writes a private, versioned file, and rotates it', async () => {

@@ -128,7 +128,7 @@ export const listener = s.section({
   via: s.key(s.boolean, true, 'Adds `Via` to requests.'),
   request_id: s.key(s.boolean, true, 'Gives each request an `X-Request-Id`.'),
   trusted_proxies: s.key(s.list(s.cidr), [], 'Peers whose `X-Forwarded-*` and `Forwarded` are believed.'),
-  allow: s.key(s.list(s.cidr), [], 'Only these may connect. Empty lets everyone in.'),
+  allow: s.key(s.filter(s.cidr), [], 'Only these may connect. Without it, everyone may.'),
   deny: s.key(s.list(s.cidr), [], 'These may not connect, whatever `allow` says.'),
   proxy_protocol: s.optional(s.feature(proxyProtocol), 'Reads PROXY protocol v1 and v2.'),
   redirect: s.optional(s.feature(redirect), '`redirect: https` sends every request to HTTPS.'),

@@ -42,7 +42,10 @@ export function scalar<T>(label: string, json: Json, parse: (text: string) => T,
       try {
         return parse(text);
       } catch (error) {
-        return refuse(context, (error as Error).message);
+        return refuse(
+          context,
+          /^[“”„‘’]/.test(text) ? `${text} has curly quotes: type plain ones` : (error as Error).message,
+        );
       }
     })
     .meta({ label, ...json });
@@ -146,6 +149,13 @@ export function list<T>(item: z.ZodType<T>): z.ZodType<T[]> {
   const wrap = (value: unknown, context: z.RefinementCtx) =>
     value === undefined ? refuse(context, 'is missing') : Array.isArray(value) ? value : value === '' ? [] : [value];
   return z.preprocess(wrap, z.array(item)).meta({ single: true });
+}
+
+/** A list that narrows what passes. Left blank, as by an empty variable, it would let everything through. */
+export function filter<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+  const filled = (value: unknown, context: z.RefinementCtx) =>
+    value === '' ? refuse(context, 'has no value; to let everything through, leave the key out') : value;
+  return z.preprocess(filled, list(item));
 }
 
 function expectMap(issue: { input?: unknown }): string {

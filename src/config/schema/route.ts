@@ -23,21 +23,21 @@ const valueTests = z
 const VALUE_FORMS = '`name: value`, `name: [values]`, `name: true` (present), `name: false` or `name: { regex }`';
 
 const tests = {
-  listener: s.key(s.list(s.name), [], 'Listeners by name. Without it, a route serves every HTTP listener.'),
-  host: s.key(s.list(s.hostPattern), [], 'The host, without case or port. `"*.a.test"` matches one label.'),
-  sni: s.key(s.list(s.hostPattern), [], 'The name in the ClientHello, on a TCP listener.'),
-  host_regex: s.key(s.list(regex), [], 'A pattern for the host.'),
-  path: s.key(s.list(s.urlPath), [], 'The whole path.'),
-  path_prefix: s.key(s.list(s.urlPath), [], 'Whole leading segments: `/v1` is no prefix of `/v10`.'),
-  path_starts_with: s.key(s.list(s.urlPath), [], 'A plain leading string.'),
-  path_suffix: s.key(s.list(s.word), [], 'A plain trailing string, such as `.png`.'),
-  path_regex: s.key(s.list(regex), [], 'A pattern for the path.'),
-  scheme: s.key(s.list(s.choice(['http', 'https'])), [], 'How the client came, here or to a trusted proxy.'),
-  method: s.key(s.list(method), [], 'The method.'),
+  listener: s.key(s.filter(s.name), [], 'Listeners by name. Without it, a route serves every HTTP listener.'),
+  host: s.key(s.filter(s.hostPattern), [], 'The host, without case or port. `"*.a.test"` matches one label.'),
+  sni: s.key(s.filter(s.hostPattern), [], 'The name in the ClientHello, on a TCP listener.'),
+  host_regex: s.key(s.filter(regex), [], 'A pattern for the host.'),
+  path: s.key(s.filter(s.urlPath), [], 'The whole path.'),
+  path_prefix: s.key(s.filter(s.urlPath), [], 'Whole leading segments: `/v1` is no prefix of `/v10`.'),
+  path_starts_with: s.key(s.filter(s.urlPath), [], 'A plain leading string.'),
+  path_suffix: s.key(s.filter(s.word), [], 'A plain trailing string, such as `.png`.'),
+  path_regex: s.key(s.filter(regex), [], 'A pattern for the path.'),
+  scheme: s.key(s.filter(s.choice(['http', 'https'])), [], 'How the client came, here or to a trusted proxy.'),
+  method: s.key(s.filter(method), [], 'The method.'),
   header: s.optional(s.map(s.token, valueTests), `Header fields: ${VALUE_FORMS}.`),
   cookie: s.optional(s.map(s.token, valueTests), 'Cookies, written like `header`.'),
   query: s.optional(s.map(s.word, valueTests), 'Query parameters, written like `header`.'),
-  client: s.key(s.list(s.cidr), [], "The client's address."),
+  client: s.key(s.filter(s.cidr), [], "The client's address."),
 };
 
 export type MatchEntry = z.output<z.ZodObject<typeof tests>> & { not: MatchEntry[]; any: MatchEntry[] };
@@ -149,7 +149,7 @@ export const route = s.section({
   split: s.optional(s.map(s.name, s.weight), 'Pools and their weights, such as `{ stable: 9, canary: 1 }`.'),
   redirect: s.optional(redirect, 'Answers with a redirect.'),
   respond: s.optional(respond, 'Answers with a fixed response.'),
-  allow: s.key(s.list(s.cidr), [], 'Only these clients may pass. Empty lets everyone in.'),
+  allow: s.key(s.filter(s.cidr), [], 'Only these clients may pass. Without it, everyone may.'),
   deny: s.key(s.list(s.cidr), [], 'These clients get a 403, whatever `allow` says.'),
   rate_limit: s.key(s.list(rateLimit), [], 'Beyond any of these limits, a client gets a 429.'),
   basic_auth: s.optional(s.feature(basicAuth), 'Asks for a name and a password.'),
