@@ -4,6 +4,7 @@ export const VARIABLES = [
   'client_ip',
   'peer_ip',
   'peer_port',
+  'forwarded_for',
   'scheme',
   'method',
   'protocol',

@@ -7,6 +7,7 @@ import { writeYaml } from './yaml.ts';
 
 export const SOURCES: Record<string, { title: string; load(): Promise<Importer> }> = {
   haproxy: { title: 'HAProxy', load: async () => (await import('./haproxy/index.ts')).importHaproxy },
+  nginx: { title: 'nginx', load: async () => (await import('./nginx/index.ts')).importNginx },
   traefik: { title: 'Traefik', load: async () => (await import('./traefik/index.ts')).importTraefik },
 };
 

@@ -57,6 +57,10 @@ export class Ledger {
     this.judge(directive, 'unsupported', why, true);
   }
 
+  isBlocking(directive: Directive): boolean {
+    return this.verdicts.get(directive)?.blocking ?? false;
+  }
+
   /** A mistake in the source itself. */
   mistake({ file, line }: Place, message: string): void {
     if (this.mistakes.some((other) => other.file === file && other.line === line && other.message === message)) return;

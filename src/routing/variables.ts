@@ -3,7 +3,8 @@ import { utf8AsLatin1 } from '../base/latin1.ts';
 import { Regex } from '../base/regex.ts';
 import type { TemplatePart, Variable } from '../base/template.ts';
 import type { MatchConfig } from '../config/model.ts';
-import { FieldName } from '../message/fields.ts';
+import { Field, FieldName } from '../message/fields.ts';
+import { joinedValue } from './client.ts';
 import { escapeBytes, normalisePath } from './path.ts';
 import type { Request } from './request.ts';
 
@@ -16,6 +17,10 @@ const READERS: Record<Variable, (request: Request) => string> = {
   client_ip: (request) => request.clientAddress,
   peer_ip: ({ peer }) => peer.address,
   peer_port: ({ peer }) => String(peer.port),
+  forwarded_for: ({ head, clientAddress }) => {
+    const earlier = joinedValue(head, Field.XForwardedFor);
+    return earlier === '' ? clientAddress : `${earlier}, ${clientAddress}`;
+  },
   scheme: (request) => request.scheme(),
   method: ({ head }) => head.method,
   protocol: ({ head }) => `HTTP/${head.version}`,
