@@ -60,9 +60,9 @@ export function forwardAuth({ scope, root, context }: Position, start: State): S
   context.ledger.translated(pass);
   context.ledger.approximated(node, "the service's own 3xx or 4xx goes to the client, and its failure is a 502");
   for (const set of scope.all('auth_request_set').filter((each) => copiedField(each) === null)) {
-context.ledger.unsupported(set, "only the service's fields are copied, and only into the request");
-}
-const url = `${target.secure ? 'https' : 'http'}://${context.pools.oneAddress(pass, target)}${path}`;
+    context.ledger.unsupported(set, "only the service's fields are copied, and only into the request");
+  }
+  const url = `${target.secure ? 'https' : 'http'}://${context.pools.oneAddress(pass, target)}${path}`;
   return { url, copy_headers: [...new Set(vouched(scope).map(([, field]) => field))] };
 }
 

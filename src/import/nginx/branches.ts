@@ -66,7 +66,8 @@ function decide(context: Context, state: State, build: Build, deciding: string[]
 export function expectTestable(context: Context, node: Node, test: Test, state: State): void {
   const text = JSON.stringify(test);
   if (text.includes('"client":')) expectSameClient(context);
-  if (state.rewritten !== null && text.includes('"path_regex":')) throw new Untranslatable(node, 'it tests a path after a rewrite');
+  if (state.rewritten !== null && text.includes('"path_regex":'))
+    throw new Untranslatable(node, 'it tests a path after a rewrite');
 }
 
 /** In order, up to the first that always holds. */
@@ -82,7 +83,7 @@ function choicesOf({ ledger }: Context, variable: string, state: State): Choice[
   if (missing !== undefined) throw new Untranslatable(missing, 'the file is not here');
   if (table.name === 'split_clients')
     throw new Untranslatable(table, "a route's split does not keep a client on one side");
-  
+
   const entries = lines.filter(({ name, args }) => name !== 'default' && args.length === 1);
   const choices = table.name === 'geo' ? geoChoices(table, entries) : mapChoices(table, entries, state);
   ledger.translated(table, 'each choice has its own routes');

@@ -39,11 +39,14 @@ const ARITY = new Map(
   FORMS.flatMap(([fewest, most, names]) => names.split(/\s+/).map((name) => [name, [fewest, most]])),
 );
 
+/** These take any number of arguments, so a missing `;` would swallow the next directive unnoticed. */
+const ENDLESS = /^(listen|server_name|ssl_protocols|gzip_types|limit_req|error_page|access_log)$/;
+
 type Standing = [verdict: 'notNeeded' | 'approximated' | 'unsupported', names: string, note: string];
 
 /** These neither guard access nor decide routing. `*` is any ending. */
 const STANDING: Standing[] = [
-['approximated', 'ssl_session_tickets', 'Ballast always resumes by tickets, whose keys it rotates'],
+  ['approximated', 'ssl_session_tickets', 'Ballast always resumes by tickets, whose keys it rotates'],
   [
     'notNeeded',
     'user pid daemon master_process load_module env lock_file working_directory',
@@ -119,8 +122,12 @@ const STANDING: Standing[] = [
     "Ballast's TLS has no such setting",
   ],
   ['unsupported', 'more_set_headers more_clear_headers', "write the route's response_headers by hand"],
-['unsupported', 'geoip* lua_package_* lua_shared_dict js_import js_path js_set', 'whatever depends on it refuses requests'],
-['unsupported', 'ssl_password_file', 'give the certificate a passphrase'],
+  [
+    'unsupported',
+    'geoip* lua_package_* lua_shared_dict js_import js_path js_set',
+    'whatever depends on it refuses requests',
+  ],
+  ['unsupported', 'ssl_password_file', 'give the certificate a passphrase'],
   [
     'unsupported',
     'limit_rate* proxy_download_rate proxy_upload_rate proxy_limit_rate',
@@ -171,7 +178,7 @@ export function prejudge(node: Node, ledger: Ledger): void {
   const standing = standingOf(node);
   if (ARITY.has(node.name) && standing === undefined) return;
   const leftOut = standing === undefined || standing[0] === 'unsupported';
-if (leftOut && changesNothing(node)) ledger.notNeeded(node, 'Ballast behaves so already');
+  if (leftOut && changesNothing(node)) ledger.notNeeded(node, 'Ballast behaves so already');
   else if (standing !== undefined) ledger[standing[0]](node, standing[2]);
 }
 
@@ -185,6 +192,16 @@ export function checkForm(node: Node): void {
   if (arity === undefined) return;
   if (args.length < arity[0]) throw new SyntaxFault(node, `"${name}" lacks an argument`);
   if (args.length > arity[1]) throw new SyntaxFault(node, `"${name}" has too many arguments: is a ";" missing?`);
+  if (
+    ENDLESS.test(name) &&
+    args
+      .slice(1)
+      .some(
+        (arg) => /^(listen|return|root|include|allow|deny)$|_/.test(arg) && arg !== 'proxy_protocol' && ARITY.has(arg),
+      )
+  ) {
+    throw new SyntaxFault(node, `"${name}" runs into the next directive: is a ";" missing?`);
+  }
   const opensBlock = BLOCKS.has(name) || (name === 'server' && args.length === 0);
   if (opensBlock && block === null) throw new SyntaxFault(node, `"${name}" needs a block in braces`);
   if (!opensBlock && block !== null) throw new SyntaxFault(node, `"${name}" takes no block: is a ";" missing?`);

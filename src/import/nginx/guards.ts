@@ -126,7 +126,7 @@ function basicAuth({ scope, context }: Position, state: State): Section | undefi
 }
 
 function rateLimits({ scope, context }: Position, state: State): Section[] {
-const { ledger } = context;
+  const { ledger } = context;
   const nodes = scope.all('limit_req');
   if (nodes.length === 0 || scope.isOn('limit_req_dry_run')) return [];
   return nodes.flatMap((node) => {

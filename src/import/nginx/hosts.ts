@@ -97,7 +97,7 @@ function siteOf(claims: Claim[]): Site {
   } catch (error) {
     if (!(error instanceof Untranslatable)) throw error;
     // Any host that is still unclaimed might be this server's.
-    return { server, entrances, match: { host_regex: '' }, obstacle: error };
+    return { server, entrances, match: { host_regex: '^' }, obstacle: error };
   }
 }
 

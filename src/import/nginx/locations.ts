@@ -89,7 +89,7 @@ function byPattern(location: Location): Candidate[] {
   } catch (error) {
     if (!(error instanceof Untranslatable)) throw error;
     return [{ location, match: { path_regex: `(?i)^${plainStart(path)}` }, obstacle: error }];
-}
+  }
 }
 
 /** What every path that a pattern matches begins with, in lower case. */
@@ -148,9 +148,9 @@ function search(level: Location, path: string, whole: boolean): { location: Loca
   if (found === null || found.final || prefix?.modifier === '^~') return found;
   for (const location of level.inner.filter(isRegex)) {
     const [start, lower] = [plainStart(location.path), path.toLowerCase()];
-if (!lower.startsWith(start) && !start.startsWith(lower)) continue;
-if (!whole) return null;
-const regex = regexOf(location.scope.node, location.path, location.modifier === '~*');
+    if (!lower.startsWith(start) && !start.startsWith(lower)) continue;
+    if (!whole) return null;
+    const regex = regexOf(location.scope.node, location.path, location.modifier === '~*');
     if (new Regex(regex).test(path)) return { location: locate(location, path, true) ?? location, final: true };
   }
   return found;

@@ -166,10 +166,10 @@ function enter(from: Position, location: Location, state: State, depth: number):
   const { scope } = location;
   const at = { ...from, location, scope };
   const internal = scope.get('internal');
-if (internal !== undefined && state.rewritten === null) {
-at.context.ledger.approximated(internal, "a server's X-Accel-Redirect does not lead here");
-return [statusRoute(at, state, 404)];
-}
+  if (internal !== undefined && state.rewritten === null) {
+    at.context.ledger.approximated(internal, "a server's X-Accel-Redirect does not lead here");
+    return [statusRoute(at, state, 404)];
+  }
   scope.expectUnderstood();
   return run(at, location === at.root ? [] : stepsOf(scope), state, depth);
 }

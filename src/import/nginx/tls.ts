@@ -78,8 +78,8 @@ export function checkClientAuth(server: Scope, isDefault: boolean): void {
 function clientAuth({ file, ledger }: Context, listener: Listener, server: Scope): Section[] {
   const node = server.get('ssl_verify_client');
   if (node === undefined || !/^(on|optional)$/i.test(node.args[0])) return [];
-const ca = server.value('ssl_client_certificate') ?? server.value('ssl_trusted_certificate');
-if (ca === undefined) return [];
+  const ca = server.value('ssl_client_certificate') ?? server.value('ssl_trusted_certificate');
+  if (ca === undefined) return [];
   const isDefault = server === listener.fallback;
   const hosts = namesOf(server)
     .map(({ text }) => text)

@@ -52,8 +52,9 @@ export function expand(node: Node, text: string, state: State): string {
   const pieces = text.replace(/\$is_args\$(args|query_string)\b/g, '$query_suffix').split(/\$(\d|\{\w+\}|\w+)/);
   const read = (name: string) => lookUp(node, name.replace(/[{}]/g, ''), state);
   const parts = pieces.map((piece, index) => (index % 2 === 0 ? literal(piece) : read(piece)));
-if (parts.reduce((sum, part) => sum + part.length, 0) > LONGEST_VALUE) throw new Untranslatable(node, 'its value is longer than 64 KiB');
-return parts.join('');
+  if (parts.reduce((sum, part) => sum + part.length, 0) > LONGEST_VALUE)
+    throw new Untranslatable(node, 'its value is longer than 64 KiB');
+  return parts.join('');
 }
 
 function lookUp(node: Node, written: string, state: State): string {

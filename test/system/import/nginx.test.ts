@@ -51,20 +51,24 @@ describe.runIf(hasTool('nginx'))('an imported config does what nginx does', () =
 
   it("with includes, inherited headers and certbot's additions", async () => {
     const post = (path, bytes) => secure({ path, method: 'POST', body: 'x'.repeat(bytes) });
-    const answers = await same('certbot', [
-      '/a?b=c',
-      { path: '/', host: 'other.test' },
-      { path: '/', host: 'WWW.site.test:8080' },
-      post('/', 2048),
-      post('/', 2049),
-      post('/upload', 100_000),
-      secure({ path: '/status/404', host: 'www.site.test:8443' }),
-      secure({ path: '/', headers: { 'x-forwarded-for': '203.0.113.7', 'x-real-ip': 'forged', via: '1.1 cache' } }),
-      secure({ path: '/upload', headers: { 'x-forwarded-proto': 'gopher' } }),
-secure({ path: '/large', headers: { 'accept-encoding': 'br, gzip' } }),
-    ], { ignore: ['vary'] });
+    const answers = await same(
+      'certbot',
+      [
+        '/a?b=c',
+        { path: '/', host: 'other.test' },
+        { path: '/', host: 'WWW.site.test:8080' },
+        post('/', 2048),
+        post('/', 2049),
+        post('/upload', 100_000),
+        secure({ path: '/status/404', host: 'www.site.test:8443' }),
+        secure({ path: '/', headers: { 'x-forwarded-for': '203.0.113.7', 'x-real-ip': 'forged', via: '1.1 cache' } }),
+        secure({ path: '/upload', headers: { 'x-forwarded-proto': 'gopher' } }),
+        secure({ path: '/large', headers: { 'accept-encoding': 'br, gzip' } }),
+      ],
+      { ignore: ['vary'] },
+    );
     expect(statuses(answers).slice(0, 6)).toEqual([301, 404, 301, 200, 413, 200]);
-expect(answers.at(-1).headers['content-encoding']).toBe('gzip');
+    expect(answers.at(-1).headers['content-encoding']).toBe('gzip');
   });
 
   it('with server names of every rank, maps and conditions', async () => {
@@ -94,7 +98,11 @@ expect(answers.at(-1).headers['content-encoding']).toBe('gzip');
       ...paths.flatMap((path) => clients.map((from) => ({ path, from }))),
       ...clients.map((from) => ({ path: '/wiki', method: 'POST', from })),
       ...['/admin', '/either'].flatMap((path) => [login(path, 'open'), login(path, 'wrong')]),
-      ...['127.0.0.9', '127.0.0.8'].map((from) => ({ path: '/staff', from, headers: { 'x-forwarded-for': '127.0.1.4' } })),
+      ...['127.0.0.9', '127.0.0.8'].map((from) => ({
+        path: '/staff',
+        from,
+        headers: { 'x-forwarded-for': '127.0.1.4' },
+      })),
       { path: '/members', headers: { 'x-powered-by': 'forged' } },
       '/check/200',
     ]);
@@ -108,7 +116,10 @@ expect(answers.at(-1).headers['content-encoding']).toBe('gzip');
         /legacy/a/b?c=d /old/a?b=c /old/ /away/a?b=c /latest?x /service/item/7?full=1 /service/item/7 /service/a/b/c?d
         /service/9 /secure?a=b /preview?draft=1 /health`),
       ...['/secure', '/old/x'].map((path) => secure({ path })),
-      ...words('draft=1 draft=0 draft= x').map((query) => ({ path: `/preview?${query}`, headers: { cookie: 'role=editor' } })),
+      ...words('draft=1 draft=0 draft= x').map((query) => ({
+        path: `/preview?${query}`,
+        headers: { cookie: 'role=editor' },
+      })),
     ]);
     expect(answers[0].seen.url).toBe('/v1/compat/a/b?c=d');
   });
