@@ -45,6 +45,7 @@ export class Http2Session extends Http2Endpoint<Http2ClientStream> implements Se
   private waitingSince = 0;
   private reads = 0;
   private paused = false;
+  private retired = false;
   private lastServedId = 0;
   /** The ids that the client last skipped lie between these two. */
   private gapStart = 0;
@@ -71,12 +72,10 @@ export class Http2Session extends Http2Endpoint<Http2ClientStream> implements Se
     return this.site.config.limits;
   }
 
+  /** A client that has just connected may take a GOAWAY for a failure, so its first request is waited for. */
   retire(): void {
-    if (this.state > State.Open) return;
-    this.state = State.Warned;
-    this.writer.goAway(LARGEST_STREAM_ID, Code.NoError, '');
-    this.writer.ping(false, PING_PAYLOAD, 0);
-    this.updateDeadline();
+    this.retired = true;
+    if (this.lastServedId > 0) this.warn();
   }
 
   closeIfIdle(): void {
@@ -217,7 +216,7 @@ export class Http2Session extends Http2Endpoint<Http2ClientStream> implements Se
     const { wait } = this;
     this.wait = Wait.Nothing;
     if (wait === Wait.Head) this.fail(Code.ProtocolError, 'client_timeout', 'the head did not arrive in time');
-    else if (wait === Wait.Request) this.retire();
+    else if (wait === Wait.Request) this.warn();
     else if (wait === Wait.PingAnswer) this.finish();
     else this.probe();
     this.updateDeadline();
@@ -242,6 +241,7 @@ export class Http2Session extends Http2Endpoint<Http2ClientStream> implements Se
     stream.openedInRead = this.reads;
     stream.headReceived = true;
     stream.remoteEnded = last;
+    if (this.retired) this.warn();
     this.updateDeadline();
     if (fault === null) {
       stream.promised = head.contentLength;
@@ -259,6 +259,14 @@ export class Http2Session extends Http2Endpoint<Http2ClientStream> implements Se
     if (this.streams.mayHaveBeenReset(id)) return;
     if (id > this.gapStart && id < this.gapEnd) throw new ConnectionError(Code.ProtocolError, 'stream ids must rise');
     throw new ConnectionError(Code.StreamClosed, 'HEADERS on a closed stream');
+  }
+
+  private warn(): void {
+    if (this.state > State.Open) return;
+    this.state = State.Warned;
+    this.writer.goAway(LARGEST_STREAM_ID, Code.NoError, '');
+    this.writer.ping(false, PING_PAYLOAD, 0);
+    this.updateDeadline();
   }
 
   private finish(): void {

@@ -6,6 +6,9 @@ import type { Outflow } from './outflow.ts';
 import { Code, FRAME_SIZE } from './protocol.ts';
 import { ReceiveWindow, type WindowBudget } from './receive-window.ts';
 
+/** Some clients, curl 7 among them, lose an early response if the reset that stops their upload comes with it. */
+const LINGER_MS = 250;
+
 /** A connection, as its open streams see it. */
 export interface Wire {
   readonly outflow: Outflow;
@@ -205,20 +208,27 @@ export abstract class Http2Stream extends Timed {
   protected closeIfDone(): void {
     const { wire } = this;
     if (wire === null || !this.localEnded) return;
-    if (this.remoteEnded && this.closingCode === Code.NoError) wire.close(this);
-    else if (this.released) wire.reset(this, this.closingCode);
+    if (this.closingCode !== Code.NoError) {
+      if (this.released) wire.reset(this, this.closingCode);
+    } else if (this.remoteEnded) {
+      wire.close(this);
+    } else if (this.released) {
+      this.setDeadline(LINGER_MS);
+    }
   }
 
   /** A stream that only waits its turn on a connection which moves has not stalled. */
   protected onDeadline(): void {
     const { wire } = this;
     if (wire === null) return;
-    if (this.sendWindow > 0 && wire.outflow.frames !== this.framesSeen) {
+    if (this.localEnded) {
+      wire.reset(this, Code.NoError);
+    } else if (this.sendWindow > 0 && wire.outflow.frames !== this.framesSeen) {
       this.awaitProgress();
-      return;
+    } else {
+      wire.onStalled();
+      wire.reset(this, Code.Cancel);
     }
-    wire.onStalled();
-    wire.reset(this, Code.Cancel);
   }
 
   private awaitProgress(): void {

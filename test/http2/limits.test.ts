@@ -177,6 +177,25 @@ describe.each(transports)('the limits of HTTP/2 on the %s transport', (transport
     expect(client.body(1)).toBe('late');
   });
 
+  it("waits for a new connection's first request before it says GOAWAY", async () => {
+    const { proxy } = await start();
+    const client = await connectFrames(proxy.port);
+    await client.roundTrip();
+    proxy.engine.retire();
+    await client.roundTrip();
+    expect(client.all('GOAWAY')).toEqual([]);
+    client.send(get(1, '/echo'));
+    expect([await client.status(1), (await client.next('GOAWAY')).code]).toEqual([200, 'NO_ERROR']);
+  });
+
+  it('gives up a response whose window is shut once the client has sent its FIN', async () => {
+    const { proxy, held } = await start();
+    const client = await connectFrames(proxy.port, [PREFACE, settings([INITIAL_WINDOW, 0]), get(1)]);
+    (await until(() => held[0])).write('never ends');
+    client.socket.end();
+    expect((await proxy.story()).cause).toBe('client_aborted');
+  });
+
   it('answers a client that sends its FIN after a request, and lets go when one has gone for good', async () => {
     const { proxy, held, backend } = await start();
     const patient = await connectFrames(proxy.port, [PREFACE, settings(), get(1)], { allowHalfOpen: true });

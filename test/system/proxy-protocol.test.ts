@@ -1,51 +1,11 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { echo, startBackend } from '../support/backends.ts';
+import { startHaproxy, startNginxServer } from '../support/peers.ts';
 import { proxyTo, transports } from '../support/proxy.ts';
-import { connectRaw, send } from '../support/raw.ts';
-import { findTool, hasTool } from '../support/tools.ts';
-import { freePort, until } from '../support/wait.ts';
+import { send } from '../support/raw.ts';
+import { hasTool } from '../support/tools.ts';
 
 const CLIENT = '127.0.1.9';
-
-/** Runs a peer on a free port until the test ends. */
-async function startPeer(tool, argumentsFor, configFor) {
-  const folder = mkdtempSync(join(tmpdir(), 'ballast-peer-'));
-  const file = join(folder, 'peer.conf');
-  const port = await freePort();
-  writeFileSync(file, configFor(port));
-  const child = spawn(findTool(tool), argumentsFor(file, folder), { stdio: ['ignore', 'ignore', 'inherit'] });
-  const exited = once(child, 'exit');
-  onTestFinished(async () => {
-    child.kill('SIGKILL');
-    await exited;
-    rmSync(folder, { recursive: true });
-  });
-  await until(async () => (await connectRaw(port)).socket.destroy());
-  return port;
-}
-
-function startHaproxy(section) {
-  const defaults = 'defaults\n timeout connect 5s\n timeout client 5s\n timeout server 5s\n';
-  return startPeer(
-    'haproxy',
-    (file) => ['-db', '-f', file],
-    (port) => `${defaults}listen peer\n${section(port)}\n`,
-  );
-}
-
-function startNginx(block) {
-  const basics = 'user root; daemon off; master_process off; pid nginx.pid; error_log stderr crit; events {}';
-  return startPeer(
-    'nginx',
-    (file, folder) => ['-p', folder, '-e', 'stderr', '-c', file],
-    (port) => `${basics}\n${block(port)}\n`,
-  );
-}
 
 describe.each(transports)('the PROXY protocol with other proxies, on the %s transport', (transport) => {
   async function behindPeer() {
@@ -78,11 +38,8 @@ describe.each(transports)('the PROXY protocol with other proxies, on the %s tran
 
   describe.runIf(hasTool('nginx'))('nginx', () => {
     it.each(['v1', 'v2'])("reads Ballast's %s header", async (version) => {
-      const paths = ['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi']
-        .map((name) => `${name}_temp_path ${name};`)
-        .join(' ');
-      const server = (port) => `server { listen 127.0.0.1:${port} proxy_protocol; return 200 $proxy_protocol_addr; }`;
-      const port = await startNginx((port) => `http { access_log off; ${paths} ${server(port)} }`);
+      const server = (port) => `listen 127.0.0.1:${port} proxy_protocol; return 200 $proxy_protocol_addr;`;
+      const port = await startNginxServer(server);
       expect(await addressSeenBy(port, version)).toBe(CLIENT);
     });
   });
