@@ -23,6 +23,7 @@ export class Picker implements ServerFilter {
   private readonly cells: PoolCells;
   private avoided = NONE_AVOIDED;
   private hash = 0;
+  private firstRampStart = 0;
   /** Set on the second try, when slow start and the bound on load have left no server. */
   private lenient = false;
   /** For `balance: hash`: the most requests in flight for each unit of weight, or 0. */
@@ -40,6 +41,7 @@ export class Picker implements ServerFilter {
     if (!this.anyOpen(tier)) return null;
     if (tier.usable.length === 1) return tier.usable[0];
     this.hash = hash;
+    this.firstRampStart = tier.firstRampStart;
     this.lenient = false;
     const server = this.byMethod(tier);
     if (server !== null) return server;
@@ -71,10 +73,12 @@ export class Picker implements ServerFilter {
     return false;
   }
 
-  /** How far a server is through its slow start, up to 1. */
+  /** How far a server is through its slow start, up to 1. Where all are in one, the earliest counts as warm. */
   private warmth(server: Server): number {
-    if (server.rampStart === 0 || this.lenient) return 1;
-    return Math.max(RAMP_FLOOR, (Date.now() - server.rampStart) / this.config.slow_start);
+    if (server.rampStart <= this.firstRampStart || this.lenient) return 1;
+    const now = Date.now();
+    const span = Math.min(this.config.slow_start, Math.max(1, now - this.firstRampStart));
+    return Math.max(RAMP_FLOOR, (now - server.rampStart) / span);
   }
 
   /** A server in slow start lets most of its turns pass. */
@@ -153,6 +157,14 @@ export class Picker implements ServerFilter {
   private nearestOnRing(tier: Tier): Server | null {
     const factor = this.lenient ? 0 : this.config.hash.load_factor;
     this.loadBound = factor === 0 ? 0 : (factor * (this.cells.active() + 1)) / tier.weight;
+    const server = this.walkRing(tier);
+    if (server !== null || this.loadBound === 0) return server;
+    // The bound gives way before slow start does, or the load of the warm servers would flood a cold one.
+    this.loadBound = 0;
+    return this.walkRing(tier);
+  }
+
+  private walkRing(tier: Tier): Server | null {
     // The ring has many points for each server, so it is not walked in vain.
     for (let i = 0; i < tier.usable.length; i++) {
       if (this.accepts(tier.usable[i])) return tier.ring.find(this.hash, this);

@@ -9,6 +9,8 @@ export class Tier {
   /** Those that take new requests now. */
   usable: readonly Server[] = [];
   weight = 0;
+  /** When the earliest slow start began, if every usable server is in one; otherwise 0. */
+  firstRampStart = 0;
   /** Some member still waits for its first probe. */
   pending = false;
   private readonly members: readonly Server[];
@@ -35,6 +37,7 @@ export class Tier {
   survey(): void {
     this.usable = this.members.filter((server) => server.available);
     this.weight = this.usable.reduce((sum, server) => sum + server.member.weight, 0);
+    this.firstRampStart = this.usable.reduce((first, server) => Math.min(first, server.rampStart), Infinity);
     this.pending = this.members.some((server) => server.cells.health === Health.Pending && !server.draining);
     this.builtSchedule = null;
   }

@@ -148,6 +148,15 @@ describe.each(METHODS)('%s', (balance) => {
     expect(Object.keys(tally(rig.send(300, byKey))).sort()).toEqual(['a', 'b', 'c']);
   });
 
+  it('spares the newest of servers that are all in slow start, as after a rolling update', () => {
+    const rig = new Rig({ a: {}, b: {} }, { balance, slow_start: '1000s' });
+    rig.setStatus('a', { upSince: Date.now() - 200_000 });
+    rig.setStatus('b', { health: 'down' });
+    for (let key = 0; key < 100; key++) rig.begin(byKey(key));
+    rig.setStatus('b', { upSince: Date.now() });
+    expect(tally(rig.send(1000, byKey)).a).toBeGreaterThan(900);
+  });
+
   it('retries on each other server, then on a backup, before any a second time', () => {
     const request = new Rig({ ...THREE, spare: { backup: true } }, { balance, ejection: false }).begin();
     const names = [request.outcome];

@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
-import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { beforeAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { FAST_PROBES, serverOf } from '../lifecycle/helpers.ts';
 import { startBackend } from '../support/backends.ts';
 import { tempFolder } from '../support/folder.ts';
@@ -14,6 +14,7 @@ import { startApp } from '../support/traffic.ts';
 import { freePort, until } from '../support/wait.ts';
 import { tally } from './rig.ts';
 
+const EMPTY = { workers: 3, pools: { app: { servers: [] } } };
 const startApps = (names) => Promise.all([...names].map(startApp));
 const entries = (apps) => apps.map((app) => app.entry);
 
@@ -55,7 +56,8 @@ async function weights(instance) {
 }
 
 async function leastConnections(instance) {
-  const [mute, apps] = [await startBackend(() => {}), await startApps('ab')];
+  // More servers than workers: each worker may still count a request that it has just answered.
+  const [mute, apps] = [await startBackend(() => {}), await startApps('abcd')];
   const app = { servers: [mute.address, ...entries(apps)], balance: 'least-connections' };
   await instance.reload({ workers: 3, pools: { app } });
   for (let index = 0; index < 30; index++) {
@@ -68,6 +70,21 @@ async function leastConnections(instance) {
     await until(() => answered || mute.requests.length > before);
   }
   expect(mute.requests.length).toBe(1);
+}
+
+async function slowStart(instance) {
+  const apps = await startApps('ab');
+  const app = { servers: entries(apps), health: FAST_PROBES, balance: 'least-connections', slow_start: '1h' };
+  apps[1].healthy = false;
+  await instance.reload({ workers: 3, pools: { app } });
+  await untilState(instance, 'b', 'down');
+  const waiting = Array.from({ length: 20 }, () => send(instance.port, { path: '/hold' }));
+  await until(() => apps[0].held.length === 20);
+  apps[1].healthy = true;
+  await untilState(instance, 'b', 'up');
+  expect(tally(await answers(instance, 40)).a).toBeGreaterThan(30);
+  apps[0].release();
+  await Promise.all(waiting);
 }
 
 async function queue(instance) {
@@ -87,11 +104,11 @@ async function queue(instance) {
 }
 
 async function ejection(instance) {
-  const [dead, live] = await startApps('de');
-  await dead.stop();
+  const [dead, live] = [{ entry: { name: 'd', address: `127.0.0.1:${await freePort()}` } }, await startApp('e')];
   await instance.reload({ workers: 3, pools: { app: { servers: entries([dead, live]), retry: { attempts: 1 } } } });
   expect(tally(await answers(instance, 40)).e).toBe(37);
-  expect(await instance.logged('server ejected')).toMatchObject({ server: 'd', reason: 'connect_refused' });
+  const ejected = await instance.logged(({ msg, server }) => msg === 'server ejected' && server === 'd');
+  expect(ejected.reason).toBe('connect_refused');
 }
 
 async function poison(instance) {
@@ -151,6 +168,7 @@ async function addresses(instance) {
 const PROMISES = {
   'weights of 5:1:0 hold in every cycle, also after the first has failed and returned': weights,
   'least-connections leaves one request with a server that never answers': leastConnections,
+  'a server that returns beside a busy one starts slowly': slowStart,
   'max_requests and the size of the queue hold for all workers together': queue,
   'three refusals in all eject a server on every worker': ejection,
   'a request that breaks every server does not empty the pool': poison,
@@ -162,9 +180,12 @@ const PROMISES = {
 describe.each(transports)('three workers on the %s transport', (transport) => {
   let instance;
   beforeAll(async () => {
-    instance = await startInstance({ workers: 3, pools: { app: { servers: [] } } }, { transport });
+    instance = await startInstance(EMPTY, { transport });
     return () => instance.stop();
   });
+
+  // No server passes its state on to a later test's that gets the same port.
+  beforeEach(() => instance.reload(EMPTY));
 
   it.each(Object.keys(PROMISES))('%s', (promise) => PROMISES[promise](instance));
 });
