@@ -1,12 +1,11 @@
-import { createServer } from 'node:http';
 import { expect, it } from 'vitest';
-import { applyEdit, editBetween } from '../../src/balancing/membership-edit.ts';
-import { serve } from '../support/backends.ts';
-import { startInstance } from '../support/instance.ts';
-import { startRegistry } from '../support/registry.ts';
-import { send } from '../support/traffic.ts';
-import { until } from '../support/wait.ts';
-import { endpoint, slice, startApi } from './mock-api.ts';
+import { applyEdit, editBetween } from '../../../src/balancing/membership-edit.ts';
+import { endpoint, slice, startApi } from '../../discovery/mock-api.ts';
+import { startBackend } from '../../support/backends.ts';
+import { startInstance } from '../../support/instance.ts';
+import { startRegistry } from '../../support/registry.ts';
+import { send } from '../../support/traffic.ts';
+import { until } from '../../support/wait.ts';
 
 const TERMINATING = { ready: false, terminating: true };
 
@@ -44,24 +43,28 @@ it('sends a thread only the members that are new or changed, from which it gets 
 
 it("keeps a server's connection and its request in flight while another of 5,000 is replaced", async () => {
   const held = [];
-  const live = await serve(
-    createServer((request, response) => (request.url === '/hold' ? held.push(response) : response.end())),
+  const live = await startBackend((request, response) =>
+    request.url === '/hold' ? held.push(response) : response.end(),
   );
-  // The others are terminating, so that every request goes to this one.
-  const slices = [...manySlices(TERMINATING), slice('live', [endpoint('live', '127.0.0.1')], [{ port: live.port }])];
-  const api = await startApi(slices);
+  const added = await startBackend((_, response) => response.end('added'));
+  const sliceOf = (name, { port }, conditions) => slice('one', [endpoint(name, '127.0.0.1', conditions)], [{ port }]);
+  // The others are terminating, so that no request goes to them.
+  const api = await startApi([
+    ...manySlices(TERMINATING),
+    sliceOf('old', { port: 1 }, TERMINATING),
+    { ...sliceOf('live', live), metadata: { name: 'live' } },
+  ]);
   const instance = await startInstance({ pools: { app: { discovery: api.discovery, timeouts: { idle: '1m' } } } });
   const waiting = send(instance.port, '/hold');
   await until(() => held.length === 1);
   await send(instance.port);
 
-  slices[0].endpoints[7] = endpoint('new', '127.2.0.1', TERMINATING);
-  await api.emit('MODIFIED', slices[0]);
-  const change = await instance.logged('discovery changed the servers', 2);
-  expect(change).toMatchObject({ servers: 5001, joined: ['new@127.2.0.1:80'], left: ['p0-7@127.1.0.8:80'] });
+  await api.emit('MODIFIED', sliceOf('added', added));
+  await until(async () => (await send(instance.port)).text === 'added');
   const { servers } = (await instance.status()).pools[0];
+  expect(servers.length).toBe(5002);
   expect(servers.find(({ address }) => address === live.address)).toMatchObject({ state: 'up', active: 1 });
-  await send(instance.port);
+  expect((await send(instance.port)).text).toBe('');
   held[0].end('done');
   expect([(await waiting).text, live.connections]).toEqual(['done', 2]);
 });

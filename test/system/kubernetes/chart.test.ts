@@ -1,0 +1,74 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { describe, expect, it } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import { tempFolder } from '../../support/folder.ts';
+import { runBallast } from '../../support/instance.ts';
+import { output } from '../../support/programs.ts';
+import { hasTool } from '../../support/tools.ts';
+
+const CHART = fileURLToPath(new URL('../../../deploy/helm/ballast', import.meta.url));
+const BASE = 'listeners: { web: { bind: ":8080" } }\nmetrics: ":9999"\n';
+
+function saved(text) {
+  const path = join(tempFolder(), 'ballast.yaml');
+  writeFileSync(path, text);
+  return path;
+}
+
+/** Gives a function that finds the objects of a kind. */
+async function render(config, ...flags) {
+  if (config !== null) flags.push(`--set-file=config=${saved(config)}`);
+  const text = await output(['helm', 'template', 'edge', CHART, '--namespace=edge', ...flags]);
+  const objects = parseAllDocuments(text).map((document) => document.toJS());
+  return (kind) => objects.filter((object) => object?.kind === kind);
+}
+
+describe.runIf(hasTool('helm'))('the chart', () => {
+  it('passes helm lint, and its own config passes ballast check', async () => {
+    await output(['helm', 'lint', '--strict', CHART]);
+    const [{ data }] = (await render(null))('ConfigMap');
+    expect(await runBallast(['check', '-c', saved(data['ballast.yaml'])])).toMatchObject({ status: 0, stderr: '' });
+  });
+
+  it('grants a Role in each namespace that a pool follows, and no token where none does', async () => {
+    const pools = ['', ', namespace: shop', ', namespace: shop'].map(
+      (more, index) => `  p${index}: { discovery: { kind: kubernetes, service: app${more} } }\n`,
+    );
+    const following = await render(`${BASE}pools:\n${pools.join('')}`);
+    expect(following('Role').map(({ metadata }) => metadata.namespace)).toEqual(['edge', 'shop']);
+    const plain = await render(`${BASE}pools: { app: { servers: [app:80] } }`);
+    expect([plain('Role'), plain('Deployment')[0].spec.template.spec.automountServiceAccountToken]).toEqual([
+      [],
+      false,
+    ]);
+  });
+
+  it('passes the config on as it was written, and probes its metrics port', async () => {
+    const config = `\ufeff${BASE}# {{ .Values }}\npools: { app: { retry: { on: [503] } } }\n`.replaceAll('\n', '\r\n');
+    const find = await render(config);
+    expect(find('ConfigMap')[0].data['ballast.yaml']).toBe(config);
+    expect(find('Deployment')[0].spec.template.spec.containers[0].ports[0].containerPort).toBe(9999);
+  });
+
+  it('replaces the pods for a key that a reload cannot change, and for no other', async () => {
+    const podOf = async (config) => (await render(config))('Deployment')[0].spec.template;
+    expect(await podOf(`${BASE}shutdown_grace: 9s`)).toEqual(await podOf(BASE));
+    expect(await podOf(`${BASE}workers: 4`)).not.toEqual(await podOf(BASE));
+  });
+
+  it('leaves the number of replicas to the autoscaler', async () => {
+    const find = await render(null, '--set=autoscaling.enabled=true');
+    expect(find('Deployment')[0].spec).not.toHaveProperty('replicas');
+    expect(find('HorizontalPodAutoscaler')[0].spec.scaleTargetRef.name).toBe(find('Deployment')[0].metadata.name);
+  });
+
+  it.each([
+    ['listeners: [', /config is not YAML/],
+    ['workers: 1', /need a metrics listener/],
+    ['metrics: { bind: 127.0.0.1:9180 }', /need a metrics listener/],
+  ])('refuses the config %j with its cause', async (config, cause) => {
+    await expect(render(config)).rejects.toThrow(cause);
+  });
+});
