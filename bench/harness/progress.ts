@@ -8,20 +8,22 @@ const START_OVERHEAD = 2;
 /** Without a terminal, a line comes no more often than this. */
 const LOG_INTERVAL = 10;
 
+const roundsInAll: typeof roundsLeft = (row, cell) => (cell.absent ? 0 : row.rounds);
+
 export class Progress {
   private readonly startedAt = now();
   private readonly workAtStart: number;
   private loggedAt = Number.NEGATIVE_INFINITY;
 
   constructor(private readonly results: Results) {
-    this.workAtStart = this.workLeft();
+    this.workAtStart = this.work(roundsLeft);
   }
 
   show(step: string): void {
-    const left = this.workLeft();
+    const left = this.work(roundsLeft);
     const done = this.workAtStart - left;
     const pace = (now() - this.startedAt + 20) / (done + 20);
-    const line = `${Math.floor((100 * done) / this.workAtStart)}%, about ${duration(left * pace)} left · ${step}`;
+    const line = `${Math.floor(100 * (1 - left / this.work(roundsInAll)))}%, about ${duration(left * pace)} left · ${step}`;
     if (process.stderr.isTTY) {
       process.stderr.write(`\r\x1b[K${line.slice(0, process.stderr.columns - 1)}`);
     } else if (now() - this.loggedAt >= LOG_INTERVAL) {
@@ -34,12 +36,10 @@ export class Progress {
     if (process.stderr.isTTY) process.stderr.write('\r\x1b[K');
   }
 
-  private workLeft(): number {
+  private work(roundsOf: typeof roundsLeft): number {
     const cells = this.results.rows.flatMap((row) => Object.values(row.cells).map((cell) => ({ row, cell })));
     return sum(
-      cells.map(
-        ({ row, cell }) => roundsLeft(row, cell) * (row.seconds + SAMPLE_OVERHEAD + START_OVERHEAD / row.rounds),
-      ),
+      cells.map(({ row, cell }) => roundsOf(row, cell) * (row.seconds + SAMPLE_OVERHEAD + START_OVERHEAD / row.rounds)),
     );
   }
 }

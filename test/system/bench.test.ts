@@ -4,7 +4,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'n
 import { chmod } from 'node:fs/promises';
 import { networkInterfaces, tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { PUBLISHED } from '../../bench/scenarios/index.ts';
 import { available, hasTool } from '../support/tools.ts';
 import { until } from '../support/wait.ts';
@@ -13,12 +13,14 @@ const MAIN = 'build/bench/main.js';
 const BRIEFLY = ['--seconds', '0.2', '--rounds', '1'];
 const TOOLS = ['haproxy', 'nginx', 'k6', 'wrk', 'h2load', 'curl', 'wget', 'ip', 'nft', 'wirefilter'];
 
+// Much of a scenario's time is spent waiting, so two run at once.
+vi.setConfig({ maxConcurrency: 2 });
+
 function bench(...args) {
   return new Promise((resolve) => {
-    const child = execFile(process.execPath, [MAIN, ...args], (error, stdout, stderr) =>
+    execFile(process.execPath, [MAIN, ...args], { timeout: 390_000 }, (error, stdout, stderr) =>
       resolve({ status: error ? error.code : 0, stdout, stderr }),
     );
-    onTestFinished(() => child.kill());
   });
 }
 
@@ -60,7 +62,7 @@ describe.runIf(hasTool(...TOOLS) && available(process.getuid() === 0, 'root'))('
   afterAll(() => rmSync(folder, { recursive: true, force: true }));
 
   // `cpu` holds every row of `quick`.
-  it.each([...PUBLISHED.map(({ name }) => name), 'cpu', 'chaos', 'scale'])(
+  it.concurrent.each(['chaos', 'cpu', 'scale', ...PUBLISHED.map(({ name }) => name)])(
     '%s passes its own checks with Ballast and HAProxy',
     { timeout: 400_000 },
     async (name) => {

@@ -3,7 +3,7 @@ import type { Row, Scenario } from '../../harness/row.ts';
 import { formatNumber } from '../../report/judge.ts';
 
 export function publishedTest(name: string, summary: string, rows: Row[]): Scenario {
-  return { name, summary, rows, seconds: 6, rounds: 1, contenders: EVERYONE };
+  return { name, summary, rows, seconds: 5, rounds: 1, contenders: EVERYONE };
 }
 
 /** A note that says by how much a published size was scaled down, if it was. */

@@ -102,6 +102,7 @@ export const sizing = publishedTest('sizing', "Every row of HAProxy's sizing gui
   rated('resumed', 'Resumed TLS connections', '13,100/s', {
     setup: { tls },
     load: { ...CLOSING, resume: true },
+    unable: (name) => (name === 'node-undici' ? 'wrk resumes only every other connection to it' : null),
     fixedRate: 250,
   }),
   rated('handshakes', 'Full RSA-2048 handshakes', '1,300/s', {
