@@ -55,39 +55,45 @@ export async function holdConnections(
   }
 }
 
-/** How many MB `readers` clients add, who each read a body of 1 GB at `bytesPerSecond`. */
-export async function slowReaders(stage: Stage, readers: number, bytesPerSecond: number, seconds: number) {
+function openReader(stage: Stage, dialer: Dialer, bytesPerSecond: number) {
+  const start = now();
+  const reader = {
+    received: 0,
+    problem: '',
+    isAhead: () => reader.received > (now() - start) * bytesPerSecond,
+    socket: dialer.dial((bytes): boolean => {
+      const statusLine = reader.received === 0 ? bytes.toString('latin1', 0, 12) : 'HTTP/1.1 200';
+      if (statusLine !== 'HTTP/1.1 200') reader.problem = statusLine;
+      reader.received += bytes.length;
+      return !reader.isAhead();
+    }),
+  };
+  reader.socket.on('error', (error) => (reader.problem = error.message)).on('end', () => (reader.problem = 'closed'));
+  reader.socket.write(requestText('GET', stage.path(GB)));
+  return reader;
+}
+
+/** How many MB `count` clients add, who each read a body of 1 GB at `bytesPerSecond`. */
+export async function slowReaders(stage: Stage, count: number, bytesPerSecond: number, seconds: number) {
   const { pids } = stage;
   const before = heapBytes(pids);
   const dialer = new Dialer(stage.endpoint);
-  const start = now();
-  const clients = range(readers).map(() => {
-    const client = {
-      received: 0,
-      problem: '',
-      isAhead: () => client.received > (now() - start) * bytesPerSecond,
-      socket: dialer.dial((bytes): boolean => {
-        const statusLine = client.received === 0 ? bytes.toString('latin1', 0, 12) : 'HTTP/1.1 200';
-        if (statusLine !== 'HTTP/1.1 200') client.problem = statusLine;
-        client.received += bytes.length;
-        return !client.isAhead();
-      }),
-    };
-    client.socket.on('error', (error) => (client.problem = error.message)).on('end', () => (client.problem = 'closed'));
-    client.socket.write(requestText('GET', stage.path(GB)));
-    return client;
-  });
+  const readers: ReturnType<typeof openReader>[] = [];
   let peak = before;
   try {
-    await until('every body to begin', () => clients.every(({ received, problem }) => received > 0 || problem));
+    while (readers.length < count) {
+      const batch = range(Math.min(2 * OPENERS, count - readers.length));
+      readers.push(...batch.map(() => openReader(stage, dialer, bytesPerSecond)));
+      await until('every body to begin', () => readers.every(({ received, problem }) => received > 0 || problem));
+    }
     for (const end = now() + seconds; now() < end; await sleep(0.05)) {
-      for (const client of clients) if (!client.isAhead()) client.socket.resume();
+      for (const reader of readers) if (!reader.isAhead()) reader.socket.resume();
       peak = Math.max(peak, heapBytes(pids));
     }
   } finally {
-    for (const { socket } of clients) socket.destroy();
+    for (const { socket } of readers) socket.destroy();
   }
-  const problem = clients.find((client) => client.problem)?.problem;
+  const problem = readers.find((reader) => reader.problem)?.problem;
   if (problem) throw new Error(`a slow reader's response failed: ${problem}`);
   return (peak - before) / MB;
 }

@@ -129,7 +129,7 @@ function overLink(name: string, title: string, asked: Impairment): Row {
     async measure({ stage, seconds }) {
       const rate = steadyRate(stage);
       const timeout = Math.min(K6_TIMEOUT, Math.max(3, 2 * seconds));
-      const arrivals = { rates: [rate], seconds, timeout, vus: rate * (asked.delay > 0 ? 1.5 : 0.4), via: link.via };
+      const arrivals = { rates: [rate], seconds, timeout, vus: rate * (asked.delay > 0 ? 3 : 1), via: link.via };
       let got = asked;
       const { sample } = await arrive(stage, arrivals, async () => {
         got = await measureLink(link, asked, 0.8 * seconds);
