@@ -21,6 +21,7 @@ if (!existsSync(tsc) || modifiedAt('package-lock.json') > modifiedAt('node_modul
   run('npm', ['ci', '--include=dev', '--ignore-scripts', '--global=false', '--dry-run=false']);
 }
 run(process.execPath, [tsc, '--noCheck']);
+run(process.execPath, [join(root, 'scripts/bundle-thread.mjs')]);
 // The dashboard's page is compiled for a browser, and its other files ship beside the result.
 run(process.execPath, [tsc, '--noCheck', '-p', 'src/dashboard/page']);
 cpSync(join(root, 'src/dashboard/page'), join(root, 'dist/dashboard/page'), {

@@ -6,7 +6,7 @@ import type { Stage } from '../harness/stage.ts';
 import type { Contender } from './contender.ts';
 
 const MAIN = join(ROOT, 'dist/cli/main.js');
-const PERF_FLAGS = '--perf-basic-prof --interpreted-frames-native-stack';
+const PERF_FLAGS = '--perf-basic-prof';
 
 export async function identifyNode(node: string): Promise<{ version: string; tlsLibrary: string }> {
   const [version, openssl] = (await capture([node, '-p', 'process.version + " " + process.versions.openssl'])).split(

@@ -1,3 +1,5 @@
+import { performance } from 'node:perf_hooks';
+
 /** What requests have earned fades over about this long. */
 const MEMORY_MS = 10_000;
 /** The floor for low traffic, for a whole process: so many retries at once, refilled over `MEMORY_MS`. */

@@ -1,3 +1,5 @@
+import { copyWords, WORD, wordsOf } from './words.ts';
+
 export const enum Byte {
   Tab = 0x09,
   Lf = 0x0a,
@@ -23,24 +25,27 @@ export const enum Byte {
 
 export const NO_BYTES: Buffer = Buffer.alloc(0);
 
-/** Below this many bytes a loop beats `set`, which has to make a view first. */
-const LOOP_COPY_LIMIT = 96;
+/** Up to this many bytes a loop beats `set`, which has to make a view first. */
+const LOOP_COPY_LIMIT = 400;
 
-/** Copies `source[start, end)` to `target` at `at`, and returns the offset after it. */
+/** Copies `source[start, end)` to `target` at `at`, which it does not overlap, and returns the offset after it. */
 export function copyBytes(source: Uint8Array, start: number, end: number, target: Uint8Array, at: number): number {
   const length = end - start;
-  if (length <= LOOP_COPY_LIMIT) {
-    for (let i = 0; i < length; i++) target[at + i] = source[start + i];
-  } else {
-    target.set(new Uint8Array(source.buffer, source.byteOffset + start, length), at);
-  }
+  if (length < WORD) for (let i = 0; i < length; i++) target[at + i] = source[start + i];
+  else if (length <= LOOP_COPY_LIMIT) copyWords(wordsOf(source), start, length, wordsOf(target), at);
+  else copyThroughView(source, start, length, target, at);
   return at + length;
+}
+
+function copyThroughView(source: Uint8Array, start: number, length: number, target: Uint8Array, at: number): void {
+  const { buffer, byteOffset } = wordsOf(source);
+  target.set(new Uint8Array(buffer, byteOffset + start, length), at);
 }
 
 /** A copy of `source[start, end)` that outlives the event which lent it. */
 export function keepBytes(source: Uint8Array, start: number, end: number): Buffer {
   const kept = Buffer.allocUnsafe(end - start);
-  copyBytes(source, start, end, kept, 0);
+  copyThroughView(source, start, end - start, kept, 0);
   return kept;
 }
 

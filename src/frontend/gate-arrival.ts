@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { keepBytes, NO_BYTES } from '../base/bytes.ts';
 import type { Connection, ConnectionHandler, SocketFailure, TlsContext } from '../base/connection.ts';
 import { Timed } from '../base/deadlines.ts';

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { Connection, SocketFailure, TlsContext } from '../base/connection.ts';
 import type { Certificate, ListenerConfig, RouteConfig } from '../config/model.ts';
 import type { Cause } from '../message/causes.ts';

@@ -1,6 +1,7 @@
 /** The syntax of a head (RFC 9112 §2 to §5): one pass over the bytes where they lie, then one copy. */
 
 import { Byte, copyBytes, isBlank, isDigit, spells, writeText } from '../base/bytes.ts';
+import { isPrintableWord, WORD, wordsOf } from '../base/words.ts';
 import { IN_VALUE, identifyField, TOKEN_LOWER } from '../message/fields.ts';
 import type { Head } from '../message/head.ts';
 import { methodName } from '../message/rules.ts';
@@ -22,6 +23,7 @@ export interface HeadLimits {
 export const INCOMPLETE = -1;
 
 const VERSION_LENGTH = 'HTTP/1.1'.length;
+const IN_TOKEN = TOKEN_LOWER.map((lower) => Number(lower !== 0));
 
 /** Fills an empty `head` from `bytes[start, end)`. Returns the offset after it, `INCOMPLETE`, or a refusal. */
 export function scanHead(
@@ -104,7 +106,7 @@ function scanFields(
   let at = first;
   while (at < end && bytes[at] !== Byte.Cr) {
     const line = at;
-    while (at < end && TOKEN_LOWER[bytes[at]] !== 0) at++;
+    at = skipToken(bytes, at, end);
     const nameEnd = at;
     // RFC 9112 §5.1: a proxy mends a response that has a space before the colon, and refuses a request.
     if (kind === HeadKind.Response && nameEnd > line) at = skipBlanks(bytes, at, end);
@@ -158,8 +160,24 @@ function isVersion(bytes: Buffer, at: number): boolean {
   return spells(bytes, at, 'HTTP/') && isDigit(bytes[at + 5]) && bytes[at + 6] === Byte.Dot && isDigit(bytes[at + 7]);
 }
 
-function skipValue(bytes: Buffer, start: number, end: number): number {
+function skipToken(bytes: Buffer, start: number, end: number): number {
+  const words = wordsOf(bytes);
   let at = start;
+  while (at + WORD <= end && isTokenWord(words.getInt32(at, true))) at += WORD;
+  while (at < end && TOKEN_LOWER[bytes[at]] !== 0) at++;
+  return at;
+}
+
+function isTokenWord(word: number): boolean {
+  return (
+    (IN_TOKEN[word & 255] & IN_TOKEN[(word >> 8) & 255] & IN_TOKEN[(word >> 16) & 255] & IN_TOKEN[word >>> 24]) !== 0
+  );
+}
+
+function skipValue(bytes: Buffer, start: number, end: number): number {
+  const words = wordsOf(bytes);
+  let at = start;
+  while (at + WORD <= end && isPrintableWord(words.getInt32(at, true))) at += WORD;
   while (at < end && IN_VALUE[bytes[at]] === 1) at++;
   return at;
 }

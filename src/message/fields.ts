@@ -1,3 +1,5 @@
+import { WORD, wordsOf } from '../base/words.ts';
+
 /** The fields that Ballast acts on. A head tags each line with one, so that finding it compares integers. */
 export const enum Field {
   Other,
@@ -71,19 +73,33 @@ function slotOf(length: number, firstByte: number): number {
   return ((length & 31) << 5) | (firstByte & 31);
 }
 
+const LONGEST_NAME = 32;
+/** Among a token's bytes, only a letter's capital becomes that letter, digit or dash by this bit. */
+const LOWER_CASE = 0x20202020;
 const CANDIDATES = new Uint8Array(1024);
-const SPELLINGS: Uint8Array[] = Array.from({ length: 32 }, () => new Uint8Array(0));
+const LENGTHS = new Uint8Array(32);
+const SPELLINGS = Buffer.alloc(LENGTHS.length * LONGEST_NAME);
+const SPELLING_WORDS = wordsOf(SPELLINGS);
 for (const [name, field] of Object.entries(NAMES)) {
   CANDIDATES[slotOf(name.length, name.charCodeAt(0))] = field;
-  SPELLINGS[field] = Uint8Array.from(name, (char) => char.charCodeAt(0));
+  LENGTHS[field] = SPELLINGS.write(name, field * LONGEST_NAME);
 }
 
+/** The bytes are a token's. */
 export function identifyField(bytes: Uint8Array, start: number, end: number): Field {
-  const field: Field = CANDIDATES[slotOf(end - start, bytes[start])];
-  const spelling = SPELLINGS[field];
-  if (spelling.length !== end - start) return Field.Other;
-  for (let i = 0; i < spelling.length; i++) {
-    if (TOKEN_LOWER[bytes[start + i]] !== spelling[i]) return Field.Other;
+  const length = end - start;
+  const field: Field = CANDIDATES[slotOf(length, bytes[start])];
+  if (LENGTHS[field] !== length) return Field.Other;
+  const spelling = field * LONGEST_NAME;
+  if (length < WORD) {
+    for (let i = 0; i < length; i++) if (TOKEN_LOWER[bytes[start + i]] !== SPELLINGS[spelling + i]) return Field.Other;
+    return field;
+  }
+  const words = wordsOf(bytes);
+  for (let i = 0; i < length; i += WORD) {
+    const at = Math.min(i, length - WORD);
+    if ((words.getInt32(start + at, true) | LOWER_CASE) !== SPELLING_WORDS.getInt32(spelling + at, true))
+      return Field.Other;
   }
   return field;
 }

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { Claim, type Server } from '../balancing/balancer.ts';
 import { type Cause, causes } from '../message/causes.ts';
 import { FieldName } from '../message/fields.ts';

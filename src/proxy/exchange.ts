@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { type Cause, causes } from '../message/causes.ts';
 import { FieldName } from '../message/fields.ts';
 import { Head } from '../message/head.ts';

@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import { Timed } from '../base/deadlines.ts';
 import type { Cause } from '../message/causes.ts';
 import { Field } from '../message/fields.ts';

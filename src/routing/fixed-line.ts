@@ -1,3 +1,4 @@
+import { copyBytes } from '../base/bytes.ts';
 import type { FieldName } from '../message/fields.ts';
 import { Head } from '../message/head.ts';
 
@@ -19,7 +20,6 @@ export class FixedLine {
   addTo(head: Head): void {
     const { bytes, name } = this;
     const start = head.reserve(bytes.length + 2);
-    head.bytes.set(bytes, start);
-    head.endLine(name.field, start, start + name.lower.length, start + bytes.length);
+    head.endLine(name.field, start, start + name.lower.length, copyBytes(bytes, 0, bytes.length, head.bytes, start));
   }
 }

@@ -1,11 +1,12 @@
 /** Has passwords checked on a thread of their own, which starts at the first need and ends when it is idle. */
 import { Worker } from 'node:worker_threads';
+import { PACKAGE_ROOT } from '../base/package-root.ts';
 
 const MAX_WAITING = 256;
 const MAX_WAITING_FOR_ONE_CLIENT = 64;
 const IDLE_MS = 30_000;
 /** A thread cannot load TypeScript, so this names the built file, from `src` and from `dist` alike. */
-const THREAD_FILE = new URL('../../dist/routing/password-thread.js', import.meta.url);
+const THREAD_FILE = new URL('dist/routing/password-thread.js', PACKAGE_ROOT);
 
 interface Check {
   readonly password: string;

@@ -25,7 +25,7 @@ export class ThreadHandle {
 
   /** The thread begins to load at once, and then waits for `start`. */
   constructor(calls: HostCalls) {
-    this.worker = new Worker(new URL('./thread.js', import.meta.url), {
+    this.worker = new Worker(new URL('./thread.bundle.js', import.meta.url), {
       workerData: this.heartbeat,
       resourceLimits: THREAD_LIMITS,
     });

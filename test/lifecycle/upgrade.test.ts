@@ -100,10 +100,7 @@ describe('upgrading', () => {
     const instance = await startInstance(config, { program: installed.program });
     const held = send(instance.port, '/hold').catch((error) => ({ status: error.code }));
 
-    writeFileSync(
-      join(installed.install('2.0.0'), 'dist/worker/engine.js'),
-      'export class Engine {}; throw new Error("broken build")',
-    );
+    writeFileSync(join(installed.install('2.0.0'), 'dist/worker/thread.bundle.js'), 'throw new Error("broken build")');
     const refused = await instance.cli('upgrade');
     expect(refused.status).toBe(1);
     expect(refused.stderr).toContain('broken build');

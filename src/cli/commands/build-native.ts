@@ -2,10 +2,11 @@ import { spawnSync } from 'node:child_process';
 import { accessSync, constants } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { PACKAGE_ROOT } from '../../base/package-root.ts';
 import { CommandError } from '../command.ts';
 import { paint, print } from '../output.ts';
 
-const PACKAGE = fileURLToPath(new URL('../../..', import.meta.url));
+const PACKAGE = fileURLToPath(PACKAGE_ROOT);
 
 export function run(_: string[], { node = process.execPath }: { node?: string }): void {
   try {

@@ -2,10 +2,11 @@ import { X509Certificate } from 'node:crypto';
 import { accessSync, constants, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { PACKAGE_ROOT } from '../../base/package-root.ts';
 import { writeDevelopmentCertificate } from '../../certs/generate.ts';
 import { defaultSocketPath, defaultStateDir, prepareSocket } from '../../config/paths.ts';
 
-const PACKAGE = fileURLToPath(new URL('../../..', import.meta.url));
+const PACKAGE = fileURLToPath(PACKAGE_ROOT);
 const CONFIG = 'config/ballast.yaml';
 const DAY_MS = 86_400_000;
 

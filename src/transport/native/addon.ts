@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import type { TcpInfo, TlsInfo } from '../../base/connection.ts';
 import { messageOf } from '../../base/errors.ts';
+import { PACKAGE_ROOT } from '../../base/package-root.ts';
 import type { Endpoint } from '../proxy-protocol.ts';
 import type { KeyPair } from '../transport.ts';
 import { PROTOCOL_VERSION } from './protocol.ts';
@@ -79,7 +80,7 @@ function tryToLoad(): Addon | string {
   if (process.platform !== 'linux') return 'the addon runs on Linux only';
   // Node-API is stable across Node's majors, but the OpenSSL and the libuv inside Node are not.
   const target = `${process.platform}-${process.arch}-node${Number.parseInt(process.versions.node, 10)}`;
-  const built = fileURLToPath(new URL(`../../../build/native/${target}/ballast.node`, import.meta.url));
+  const built = fileURLToPath(new URL(`build/native/${target}/ballast.node`, PACKAGE_ROOT));
   const file = process.env.BALLAST_ADDON || built;
   if (!existsSync(file)) return `the addon has not been built for ${target}`;
   try {
