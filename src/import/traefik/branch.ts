@@ -17,6 +17,8 @@ export interface Branch {
   label: string;
   guards: { allow?: string[]; deny?: string[]; rate_limit?: Section[]; basic_auth?: Section; forward_auth?: Section };
   rewrite: { regex?: string; to?: string; add_prefix?: string };
+  /** The path of which a stripped prefix leaves nothing, not even a slash. */
+  emptied?: string;
   request: Fields;
   response: Fields;
   /** Further keys of the route. */

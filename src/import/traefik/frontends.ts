@@ -82,7 +82,7 @@ function frontend(config: Setting, defaults: EntryPoint[], pools: Map<string, Po
   const priority = Number(config.at('priority').written) || rules.reduce((sum, rule) => sum + rule.written.length, 0);
   const plan = (entry: EntryPoint) => {
     for (const test of tests) if (test instanceof Untranslatable) throw test;
-    if (entry.secure) context.tlsOf(entry).require(entry.config.at('tls'), []);
+    if (entry.secure) context.tlsOf(entry).require(entry.config.at('tls'), match);
     const backend = lookUp(context.root.at('backends'), config.at('backend').string(), config.at('backend'));
     const passHost = config.at('passHostHeader').flag();
     const key = `${passHost} ${backend.key}`;

@@ -86,9 +86,9 @@ export function basicAuth(config: Setting, list = config.at('users')): Step {
   const realm = plain(config.at('realm').parsed(config.at('realm').string('traefik'), parseFieldValue));
   const basic_auth: Section = { realm, file, users: Object.fromEntries(users) };
   const removed: Record<string, string> = config.at('removeHeader').flag() ? { Authorization: '' } : {};
+  const named = userField(config.at('headerField'), users.length === 1 && !file ? users[0][0] : '');
   return (branch) => {
     if (branch.guards.basic_auth) config.fail('a route asks for one password');
-    const named = userField(config.at('headerField'), users.length === 1 && !file ? users[0][0] : '');
     return [{ ...guarded(branch, { basic_auth }), request: mergeFields(branch.request, { ...removed, ...named }) }];
   };
 }

@@ -44,6 +44,12 @@ export function valuesOf(match: Section, key: string): string[] {
   return [...listOf(match[key]).map(String), ...listOf(match.any).flatMap((each) => valuesOf(each as Section, key))];
 }
 
+/** Whether only requests that hold one of this key's values can match. */
+export function isBoundTo(match: Section, key: string): boolean {
+  const choices = listOf(match.any);
+  return match[key] !== undefined || (choices.length > 0 && choices.every((each) => isBoundTo(each as Section, key)));
+}
+
 /** Text that is no template, but that the environment would still be read into. */
 export function plain(text: string): string {
   return text.replaceAll('${', () => '$${');

@@ -24,7 +24,8 @@ export function templatePattern(template: string, fallback: string): string {
 }
 
 function each(test: (value: string, at: Setting) => Section): Matcher {
-  return (values, at) => anyOf(values.map((value) => test(value, at)));
+  return (values, at) =>
+    anyOf(values.map((value) => (value === '' ? at.fail('a matcher has an empty value') : test(value, at))));
 }
 
 function pairs(test: (name: string, value: string, at: Setting) => Section): Matcher {

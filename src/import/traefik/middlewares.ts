@@ -31,11 +31,7 @@ const KINDS: Record<string, (config: Setting) => Step | Step[]> = {
   replacepathregex: (config) =>
     replacePathRegex(config, config.at('regex').string(), config.at('replacement').string()),
   retry,
-  stripprefix(config) {
-    if (config.at('forceSlash').exists && !config.at('forceSlash').flag())
-      config.at('forceSlash').notNeeded('a path is never empty');
-    return stripPrefix(config, config.at('prefixes').list());
-  },
+  stripprefix: (config) => stripPrefix(config, config.at('prefixes').list(), config.at('forceSlash').flag()),
   stripprefixregex: (config) => stripPrefixRegex(config, config.at('regex').list()),
 };
 

@@ -20,7 +20,7 @@ function rewritten(branch: Branch, rewrite: Branch['rewrite'], fields: Record<st
 }
 
 /** A prefix is a plain string to Traefik, where Ballast's `strip_prefix` takes whole segments. */
-export function stripPrefix(at: Setting, prefixes: string[]): Step {
+export function stripPrefix(at: Setting, prefixes: string[], forceSlash = true): Step {
   for (const prefix of prefixes) checkPath(at, prefix);
   return (branch) => {
     expectUntouched(branch, at);
@@ -28,7 +28,8 @@ export function stripPrefix(at: Setting, prefixes: string[]): Step {
     const branches: Branch[] = [];
     for (const [index, prefix] of prefixes.entries()) {
       const rewrite = { regex: plain(`^${escapeRegex(prefix)}/?(.*)`), to: '/{1}' };
-      const stripped = rewritten(branch, rewrite, { 'X-Forwarded-Prefix': literal(prefix) });
+      const emptied = forceSlash ? undefined : plain(prefix);
+      const stripped = rewritten({ ...branch, emptied }, rewrite, { 'X-Forwarded-Prefix': literal(prefix) });
       const covers = (path: string) => prefixes.slice(0, index + 1).some((each) => path.startsWith(each));
       if (known.length > 0 && known.every(covers)) return [...branches, stripped];
       branches.push(narrow(stripped, { path_starts_with: plain(prefix) }, prefix));
@@ -62,16 +63,18 @@ export function stripPrefixTemplate(at: Setting, templates: string[]): Step {
 
 export function addPrefix(at: Setting, prefix: string): Step {
   const own = plain(checkPath(at, prefix));
-  return (branch) => [
-    { ...branch, rewrite: { ...branch.rewrite, add_prefix: own + (branch.rewrite.add_prefix ?? '') } },
-  ];
+  return ({ emptied, ...branch }) => {
+    const added = { ...branch, rewrite: { ...branch.rewrite, add_prefix: own + (branch.rewrite.add_prefix ?? '') } };
+    if (emptied === undefined) return [added];
+    return [narrow({ ...branch, rewrite: { to: literal(prefix) } }, { path: emptied }, 'root'), added];
+  };
 }
 
 export function replacePath(at: Setting, path: string): Step {
   const to = literal(checkPath(at, path));
   return (branch) => {
     if (isRewritten(branch)) at.approximated('X-Replaced-Path holds the path as the client sent it');
-    return [rewritten(branch, { to }, { 'X-Replaced-Path': '{path}' })];
+    return [rewritten({ ...branch, emptied: undefined }, { to }, { 'X-Replaced-Path': '{path}' })];
   };
 }
 

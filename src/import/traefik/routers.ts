@@ -3,7 +3,6 @@ import type { Section } from '../draft.ts';
 import type { Context } from './context.ts';
 import { type EntryPoint, makeTcp, speaksTls } from './entry-points.ts';
 import { allowList, checkClientAddress } from './guards.ts';
-import { valuesOf } from './match.ts';
 import { needsOldSyntax, translateRule, widen } from './matchers.ts';
 import { stepsOf } from './middlewares.ts';
 import { redirectScheme } from './redirects.ts';
@@ -162,7 +161,7 @@ function planOf(
   if (tcp && secure !== entry.secure) config.at('tls').fail('a listener ends TLS for all of its routes or for none');
   if (entry.secure) {
     const tls = config.at('tls').exists ? config.at('tls') : ofEntry.at('tls');
-    context.tlsOf(entry).require(tls, valuesOf(match, tcp ? 'sni' : 'host'));
+    context.tlsOf(entry).require(tls, match);
   } else
     for (const key of ['options', 'certResolver', 'domains'])
       config.at('tls').at(key).notNeeded('TLS is passed through');

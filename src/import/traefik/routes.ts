@@ -58,6 +58,7 @@ export class RouteWriter {
       const key = JSON.stringify([routes, entry.tcp]);
       groups.set(key, { routes, entries: [...(groups.get(key)?.entries ?? []), entry] });
     }
+    for (const leaf of router.config.rest()) leaf.unsupported('the router does not serve');
     for (const { routes, entries } of groups.values()) {
       for (const route of routes) {
         const name = freeName(groups.size > 1 ? `${route.name}-${entries[0].name}` : String(route.name), this.names);

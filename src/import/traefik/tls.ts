@@ -1,7 +1,7 @@
 /** Certificates, ACME and TLS options, which Traefik holds for routers and Ballast for listeners. */
 import { COMMENT, type Draft, type Section } from '../draft.ts';
 import type { EntryPoint } from './entry-points.ts';
-import { plain } from './match.ts';
+import { isBoundTo, plain, valuesOf } from './match.ts';
 import { lookUp } from './middlewares.ts';
 import { optionally, type Setting } from './setting.ts';
 
@@ -28,7 +28,9 @@ export class ListenerTls {
   ) {}
 
   /** `tls` is the router's table, or else its entry point's. Throws if the router may not serve. */
-  require(tls: Setting, hosts: string[]): void {
+  require(tls: Setting, match: Section): void {
+    const key = this.entry.tcp ? 'sni' : 'host';
+    const hosts = valuesOf(match, key);
     const table = this.root.at('tls').at('options');
     const name = tls.at('options').string('default');
     const isDefault = /^default(@file)?$/.test(name);
@@ -36,8 +38,10 @@ export class ListenerTls {
     const rule = clientRule(options);
     this.options.add(options);
     if (!isDefault && rule !== null) {
-      if (hosts.length === 0)
-        tls.at('options').fail('client certificates are asked for by host, and the rule names none');
+      if (!isBoundTo(match, key))
+        tls
+          .at('options')
+          .fail('client certificates are asked for by host, and the rule takes hosts that it does not name');
       const earlier = this.clientRules.get(name)?.hosts as string[] | undefined;
       this.clientRules.set(name, { ...rule, hosts: [...new Set([...(earlier ?? []), ...hosts])] });
     } else if (!isDefault && clientRule(this.defaults()) !== null) {
@@ -50,6 +54,9 @@ export class ListenerTls {
     const options = optionally(() => this.sharedOptions());
     const general = optionally(() => clientRule(this.defaults()));
     const certificates = this.certificates();
+    const strictFirst = [...this.clientRules.values()].sort(
+      (a, b) => Number(Boolean(a.mode)) - Number(Boolean(b.mode)),
+    );
     const missing = certificates.length + this.domains.size === 0;
     this.entry.listener.tls = {
       [COMMENT]: missing
@@ -58,7 +65,7 @@ export class ListenerTls {
       certificates: missing ? ['default.pem'] : certificates,
       acme: [...this.domains],
       ...options,
-      client_auth: [...this.clientRules.values(), general ?? undefined],
+      client_auth: [...strictFirst, general ?? undefined],
     };
   }
 

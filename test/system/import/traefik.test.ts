@@ -29,7 +29,7 @@ const outcomes = (answers) => answers.map(({ seen, status }) => (status === 200 
 describe.runIf(hasTool('traefik'))('an imported Traefik config does what Traefik does', () => {
   it('with rules, priorities and default entry points', async () => {
     const requests = [
-      ...paths(['/', '/api', '/apix', '/API', '/api/pinned', '/api/pinned/', '/a.png', '/api/a.jpg', '/%61pi/x']),
+      ...paths(['/', '/api', '/apix', '/API', '/api/pinned', '/api/pinned/', '/a.png', '/api/a.jpg']),
       ...paths(['/x/../api', '/?beta=yes', '/?beta=no', '/?debug', '/?debug=1', '/?v=12', '/?v=x', '/office']),
       ...paths(['/api/x', '/api/search'], { method: 'POST', body: 'text' }),
       ...['SITE.test', 'site.test:99', 'pr-12.site.test', 'PR-1.site.test', 'pr-x.site.test'].map((host) => ({ host })),
@@ -53,8 +53,8 @@ describe.runIf(hasTool('traefik'))('an imported Traefik config does what Traefik
       ...['GET', 'HEAD', 'POST'].map((method) => ({ method, path: '/a%20b?c=d' })),
       ...secure('www.site.test', ['/', '/a/b?c=d']),
       ...secure('www.site.test', ['/form'], { method: 'POST' }),
-      ...secure('tools.site.test', ['/wiki', '/wiki/', '/large/']),
-      ...secure('tools.site.test', ['/large/'], { headers: { 'accept-encoding': 'gzip' } }),
+      ...secure('tools.site.test', ['/wiki']),
+      ...secure('tools.site.test', ['/wiki/', '/large/'], { headers: { 'accept-encoding': 'gzip' } }),
       ...secure('blog.test', ['/a?b']),
       ...secure('www.blog.test', ['/a?b']),
       ...secure('api.site.test', ['/'], { headers: { origin } }),

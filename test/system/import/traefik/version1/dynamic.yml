@@ -28,7 +28,7 @@ http:
   middlewares:
     to-https: { redirectScheme: { scheme: https, port: "8443" } }
     web: { headers: { frameDeny: true, customRequestHeaders: { X-Site: main } } }
-    strip: { stripPrefix: { prefixes: [/api] } }
+    strip: { stripPrefix: { prefixes: [/api], forceSlash: true } }
     add: { addPrefix: { prefix: /v1 } }
     local: { ipAllowList: { sourceRange: [127.0.0.1/32] } }
     password: { basicAuth: { users: ["admin:$apr1$abcdefgh$h9FWgUz3n9YxylKLlR5SQ/"] } }
