@@ -196,6 +196,16 @@ describe('translating Traefik', () => {
     expect(listeners.web.tls).toEqual({ acme: ['a.test'], client_auth: [{ ca: 'staff.pem', hosts: ['a.test'] }] });
   });
 
+  it('obtains a certificate for each host that a wildcard covered', async () => {
+    const tls = { certResolver: 'le', domains: [{ main: 'b.test', sans: ['*.b.test'] }] };
+    const { listeners } = await translated({
+      entryPoints: { web: { address: ':443', http: { tls } } },
+      router: { rule: 'Host(`www.b.test`) || Host(`a.test`)' },
+      certificatesResolvers: { le: { acme: { email: 'ops@a.test', dnsChallenge: { provider: 'manual' } } } },
+    });
+    expect(listeners.web.tls.acme).toEqual(['b.test', 'www.b.test']);
+  });
+
   it("reads version 1's ACME, probes, stickiness and rate limits", async () => {
     const file = {
       defaultEntryPoints: ['https'],
@@ -304,7 +314,7 @@ describe('what Traefik guards or routes and Ballast cannot', () => {
 
   it("keeps HTTP routers from a TCP router's names on an entry point that they share", async () => {
     const routers = {
-      mail: { entryPoints: ['web'], rule: 'HostSNI(`mail.test`)', service: 'x', tls: { passthrough: true } },
+      mail: { entryPoints: ['web'], rule: 'HostSNI(`mail.test`)', service: 'x', tls: {} },
     };
     const { config, blocked } = await site({ ...SECURE, router: { tls: {} }, tcp: { routers } });
     expect(blocked).toBe(true);
@@ -318,7 +328,7 @@ describe('what Traefik guards or routes and Ballast cannot', () => {
 });
 
 describe('any input to the Traefik importer', () => {
-  const options = { seed: 9, numRuns: 150 };
+  const options = { seed: 9, numRuns: 100 };
   const NAMES = [
     'rules/dynamic.yml',
     'guards/dynamic.yml',

@@ -117,11 +117,15 @@ export function speaksTls(entry: EntryPoint, demands: Demand[], alone: boolean):
   const votes = demands.filter(({ named }) => named || alone);
   const kinds = new Set(votes.map(({ secure }) => secure));
   if (kinds.size === 1) return kinds.has(true);
-  return (entry.port % 1000 === 443 || SECURE_NAME.test(entry.name)) && demands.some(({ secure }) => secure);
+  return looksSecure(entry) && demands.some(({ secure }) => secure);
+}
+
+export function looksSecure({ port, name }: EntryPoint): boolean {
+  return port % 1000 === 443 || SECURE_NAME.test(name);
 }
 
 export function makeTcp(entry: EntryPoint): void {
-  entry.tcp = true;
+  Object.assign(entry, { tcp: true, trusted: [], trustsEveryone: false });
   Object.assign(entry.listener, {
     mode: 'tcp',
     via: undefined,

@@ -13,7 +13,7 @@ const PLACEHOLDER = /\{[A-Za-z_][\w-]*(?::((?:[^{}]|\{[^{}]*\})*))?\}/g;
 const HAS_PLACEHOLDER = /(?<!\\[pPx])\{[A-Za-z_][\w-]*[:}]/;
 
 export function regexAt(at: Setting, pattern: string): string {
-  const problem = checkRegex(pattern);
+  const problem = pattern.trim() === '' ? 'the pattern is empty' : checkRegex(pattern);
   return problem === null ? plain(pattern) : at.fail(problem.replace(/: `.*/s, ''));
 }
 

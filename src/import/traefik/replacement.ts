@@ -52,7 +52,6 @@ export function expandReplacement(
   if (/\p{Cc}/u.test(replacement)) at.fail('the replacement holds a control character');
   const expand = (part: string, index: number) => {
     if (index % 2 === 0) return literal(part);
-    if (part === '$$') return '$';
     const name = part.replace(/[${}]/g, '');
     if (name === '0') at.fail('$0 has no translation: put the pattern in a group');
     const number = /^\d+$/.test(name) ? Number(name) : groups.names.indexOf(name) + 1;
@@ -60,7 +59,9 @@ export function expandReplacement(
     at.mistake(`the pattern has no group ${name}, so ${part} is empty`);
     return '';
   };
-  const template = replacement.split(REFERENCE).map(expand).join('');
-  if (replacement.includes('$${')) at.fail('"$${" is the escape of a Compose file, and plain text here');
-  return template;
+  const pieces = replacement.split(REFERENCE);
+  if (pieces.includes('$$')) at.mistake('"$$" is the escape of a Compose file, and a plain dollar sign here');
+  // Before a variable's brace, it would name the environment.
+  if (pieces.some((piece) => piece.endsWith('$'))) at.fail('write a plain dollar sign as %24');
+  return pieces.map(expand).join('');
 }

@@ -1,132 +1,49 @@
 /** The HTTP and TCP routers of Traefik 2 and 3. */
-import type { Section } from '../draft.ts';
 import type { Context } from './context.ts';
-import { type EntryPoint, makeTcp, speaksTls } from './entry-points.ts';
+import type { EntryPoint } from './entry-points.ts';
 import { allowList, checkClientAddress } from './guards.ts';
-import { needsOldSyntax, translateRule, widen } from './matchers.ts';
 import { stepsOf } from './middlewares.ts';
+import { type Candidate, listenersOf, settle } from './placement.ts';
 import { redirectScheme } from './redirects.ts';
+import { ruleReader } from './router-rule.ts';
 import type { Router } from './routes.ts';
-import { callsOf, parseRule, type Rule } from './rule.ts';
-import { attempt, optionally, type Setting, Untranslatable } from './setting.ts';
-
-/** A router before it is known what each listener speaks. */
-interface Candidate {
-  config: Setting;
-  tcp: boolean;
-  entries: EntryPoint[];
-  /** It names its entry points. */
-  named: boolean;
-  /** Ballast must end its TLS. */
-  secure: boolean;
-  rule: Rule | Untranslatable;
-}
+import { optionally } from './setting.ts';
 
 const TCP_MIDDLEWARES = { ipallowlist: allowList, ipwhitelist: allowList };
+/** A name in the ClientHello comes before a TCP router for plain connections, whatever their priorities. */
+const BEHIND_TLS = -1e15;
 
 export function modernRouters(context: Context): Router[] {
   const { root, entries } = context;
-  const candidates = ['http', 'tcp'].flatMap((protocol) =>
-    root
-      .at(protocol)
-      .at('routers')
-      .children.map((config) => candidateOf(config, protocol === 'tcp', context)),
-  );
+  const [http, tcp] = ['http', 'tcp'].map((protocol) => root.at(protocol).at('routers').children);
+  const readRule = ruleReader([...http, ...tcp], root.at('core').at('defaultRuleSyntax'));
   const usable = [...entries.values()].filter((entry) => entry !== null);
-  for (const entry of usable)
-    settle(
-      entry,
-      candidates.filter((each) => each.entries.includes(entry)),
-      usable.length === 1,
-    );
-  const syntax = root.at('core').at('defaultRuleSyntax');
-  const anyOld = candidates.some(({ rule }) => !(rule instanceof Untranslatable) && needsOldSyntax(rule));
-  syntax.translated();
+  const defaults = usable.filter((entry) => optionally(() => entry.config.at('asDefault').flag()));
+  // Traefik keeps the entry point of this name for its own API.
+  const usual = usable.filter(({ config }) => config.key !== 'traefik');
+  const candidates = [...http, ...tcp].map((config, index): Candidate => {
+    const named = context.entriesNamed(config.at('entryPoints')) ?? (defaults.length > 0 ? defaults : null);
+    const tls = config.at('tls');
+    const secure = tls.enabled() && !optionally(() => tls.at('passthrough').flag());
+    const isTcp = index >= http.length;
+    return { ...readRule(config, isTcp), config, tcp: isTcp, entries: named ?? usual, named: named !== null, secure };
+  });
+  for (const entry of usable) settle(entry, candidates, usual.length === 1 && usual[0] === entry, context);
   for (const leaf of root.at('udp').leaves()) leaf.blocking('Ballast has no UDP');
   return [
     ...usable.flatMap((entry) => entryRedirect(entry, context)),
-    ...candidates.map((candidate) => routerOf(candidate, syntax.written, anyOld, context)),
+    ...candidates.map((candidate) => routerOf(candidate, context)),
   ];
 }
 
-function candidateOf(config: Setting, tcp: boolean, context: Context): Candidate {
-  const all = [...context.entries.values()].filter((entry) => entry !== null);
-  const defaults = all.filter((entry) => optionally(() => entry.config.at('asDefault').flag()));
-  const named = context.entriesNamed(config.at('entryPoints'));
-  const tls = config.at('tls');
-  const secure = tls.enabled() && !optionally(() => tls.at('passthrough').flag());
-  const entries = named ?? (defaults.length > 0 ? defaults : all);
-  return {
-    config,
-    tcp,
-    entries,
-    named: named !== null || defaults.length > 0,
-    secure,
-    rule: attempt(() => parseRule(config.at('rule'))),
-  };
-}
-
-function settle(entry: EntryPoint, candidates: Candidate[], alone: boolean): void {
-  const [tcp, http] = [true, false].map((kind) => candidates.filter((each) => each.tcp === kind));
-  const servesHttp = entry.config.at('http').exists || http.some(({ named }) => named || alone);
-  if (!servesHttp && tcp.some(({ named }) => named || http.length === 0)) {
-    makeTcp(entry);
-    entry.secure = tcp.every(({ secure }) => secure);
-  } else entry.secure = speaksTls(entry, http, alone);
-}
-
-function routerOf(candidate: Candidate, defaultSyntax: string, anyOld: boolean, context: Context): Router {
-  const { config, tcp, rule } = candidate;
-  const at = config.at('rule');
-  const syntax = config.at('ruleSyntax').written || defaultSyntax;
-  config.at('ruleSyntax').translated();
-  const hasNewMatcher = (part: Rule) =>
-    callsOf(part).some(
-      ({ name, values }) =>
-        /^(header|query|(header|query|path)regexp)$/.test(name) ||
-        (name.endsWith('regexp') && /[\\^$+*]/.test(values[0])),
-    );
-  const readable = rule instanceof Untranslatable ? null : rule;
-  const old = syntax
-    ? syntax === 'v2'
-    : readable !== null && (needsOldSyntax(readable) || (anyOld && !hasNewMatcher(readable)));
-  if (!syntax && readable && needsOldSyntax(readable)) at.translated("read in version 2's syntax");
-  const translate = (part: Rule) => attempt(() => translateRule(part, at, { old, tcp }));
-  const exact = readable ? translate(readable) : (rule as Untranslatable);
-  const orNull = (part: Rule) => {
-    const result = translate(part);
-    return result instanceof Untranslatable ? null : result;
-  };
-  const match = exact instanceof Untranslatable ? (readable ? widen(readable, orNull) : {}) : exact;
-  const given = attempt(() => config.at('priority').number());
+function routerOf(candidate: Candidate, context: Context): Router {
+  const { config, tcp, match } = candidate;
   const catchAll = tcp && Object.keys(match).length === 0;
-  const priority = (typeof given === 'number' && given) || (catchAll ? -1 : Buffer.byteLength(at.written));
-  const plan = (entry: EntryPoint) => {
-    for (const result of [exact, given]) if (result instanceof Untranslatable) throw result;
-    if (readable && !tcp && callsOf(readable).some(({ name }) => name === 'clientip'))
-      checkClientAddress(at, entry, false);
-    return planOf(candidate, match, entry, context);
-  };
-  // A name in the ClientHello comes before a router for plain connections, whatever their priorities.
-  const rank = tcp && !config.at('tls').exists ? priority - 1e15 : priority;
-  const router = { name: config.key, config, priority: rank, match, plan, entries: listenersOf(candidate) };
+  const own = Number(config.at('priority').written) || (catchAll ? -1 : Buffer.byteLength(config.at('rule').written));
+  const priority = tcp && !config.at('tls').exists ? own + BEHIND_TLS : own;
+  const plan = (entry: EntryPoint) => planOf(candidate, entry, context);
+  const router = { name: config.key, config, priority, match, plan, entries: listenersOf(candidate) };
   return tcp ? withHttpRefusals(router, candidate) : router;
-}
-
-function hasEntryTls({ config }: EntryPoint): boolean {
-  return config.at('http').at('tls').enabled();
-}
-
-function listenersOf({ config, tcp, secure, named, entries }: Candidate): EntryPoint[] {
-  const fits = (entry: EntryPoint) =>
-    entry.tcp === tcp && (tcp || entry.secure === (secure || (!config.at('tls').exists && hasEntryTls(entry))));
-  const served = entries.filter(fits);
-  if (tcp || served.length === entries.length) return served;
-  const why = 'a listener speaks one of plain HTTP, HTTPS and TCP';
-  const others = entries.filter((entry) => !fits(entry)).map(({ name }) => name);
-  if (served.length === 0) config.at('rule').blocking(`${why}, and none is left for this router`);
-  else if (named) config.at('entryPoints').approximated(`${why}, so the router is left off ${others.join(', ')}`);
-  return served;
 }
 
 /** Where a TCP router shares its entry point with HTTP routers, those must not get its connections. */
@@ -149,12 +66,11 @@ function withHttpRefusals(router: Router, { entries, named, config }: Candidate)
   };
 }
 
-function planOf(
-  { config, tcp, secure }: Candidate,
-  match: Section,
-  entry: EntryPoint,
-  context: Context,
-): ReturnType<Router['plan']> {
+function planOf(candidate: Candidate, entry: EntryPoint, context: Context): ReturnType<Router['plan']> {
+  const { config, tcp, secure, match, failure, testsClient } = candidate;
+  if (failure !== null) throw failure;
+  if (testsClient && !tcp) checkClientAddress(config.at('rule'), entry, false);
+  config.at('priority').number();
   const { root, services } = context;
   const protocol = tcp ? 'tcp' : 'http';
   const ofEntry = entry.config.at('http');

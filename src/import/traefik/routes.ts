@@ -31,8 +31,9 @@ export class RouteWriter {
   ) {}
 
   write(routers: Router[]): void {
-    // Of two with one priority, Traefik tries the later name first.
-    const ordered = routers.toSorted((a, b) => b.priority - a.priority || (`${a.name}@` < `${b.name}@` ? 1 : -1));
+    // Traefik leaves the order of equals to chance. Here one that may be guarded comes first.
+    const guarded = ({ config }: Router) => Number(config.at('middlewares').exists);
+    const ordered = routers.toSorted((a, b) => b.priority - a.priority || guarded(b) - guarded(a));
     for (const router of ordered) this.writeRouter(router);
   }
 

@@ -97,7 +97,7 @@ function strategy(setting: Setting): string | undefined {
 }
 
 function cookieName(setting: Setting, service: string): string {
-  const made = `_${createHash('sha1').update(service).digest('hex').slice(0, 5)}`;
+  const made = `_${createHash('sha1').update(`_TRAEFIK_BACKEND_${service}`).digest('hex').slice(0, 5)}`;
   return setting.parsed(setting.string(made), parseToken);
 }
 

@@ -72,7 +72,7 @@ export class ListenerTls {
   /** Version 1 has one account, for one entry point. */
   obtainAll(acme: Setting, hosts: string[]): void {
     if (!this.account(acme)) return;
-    this.addDomains(acme.at('domains'), acme, acme.at('onHostRule').flag() ? hosts : []);
+    this.addDomains(acme.at('domains'), hosts, acme.at('onHostRule').flag());
   }
 
   /** Version 1 keeps them in the entry point. */
@@ -114,17 +114,17 @@ export class ListenerTls {
     if (name.string() === '') return;
     const acme = lookUp(this.root.at('certificatesResolvers'), name.written, name).at('acme');
     if (!this.account(acme)) name.fail('Ballast cannot use this resolver: supply the certificates as files');
-    this.addDomains(tls.at('domains'), name, tls.at('domains').exists ? [] : hosts);
+    this.addDomains(tls.at('domains'), hosts, !tls.at('domains').exists);
   }
 
-  private addDomains(domains: Setting, at: Setting, hosts: string[]): void {
+  /** A wildcard needs the DNS challenge, so the routers' hosts that it covers stand for it. */
+  private addDomains(domains: Setting, hosts: string[], everyHost: boolean): void {
     const listed = domains.children.flatMap((domain) => [...domain.at('main').list(), ...domain.at('sans').list()]);
+    const wanted = hosts.filter((host) => everyHost || listed.includes(host.replace(/^[^.]+/, '*')));
     const obtainable = (name: string) => /^[\w-]+(\.[\w-]+)+$/.test(name) && !/^[\d.]+$/.test(name);
-    for (const name of [...listed, ...hosts].filter(obtainable)) this.domains.add(name.toLowerCase());
+    for (const name of [...listed, ...wanted].filter(obtainable)) this.domains.add(name.toLowerCase());
     if (listed.some((name) => name.startsWith('*'))) {
-      (domains.exists ? domains : at).approximated(
-        'a wildcard needs the DNS challenge, so it is left out: list each name',
-      );
+      domains.approximated('in place of a wildcard, each host that a router names gets a certificate');
     }
   }
 

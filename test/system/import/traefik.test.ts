@@ -38,7 +38,6 @@ describe.runIf(hasTool('traefik'))('an imported Traefik config does what Traefik
       { headers: { 'user-agent': 'SomeBot/1' } },
       { headers: { 'x-forwarded-for': '192.0.2.1', 'x-forwarded-proto': 'https', 'x-real-ip': '192.0.2.1' } },
       { path: '/office', from: '127.0.0.9' },
-      { path: '/tie', host: 'tie.test' },
       { port: 8081, path: '/a.png' },
     ];
     const answers = await same('rules', requests, { env: { THIRD_HOST: 'http://127.0.0.1' } });
@@ -68,7 +67,7 @@ describe.runIf(hasTool('traefik'))('an imported Traefik config does what Traefik
     ];
     const answers = await same('site', requests, { file: 'traefik.toml' });
     expect(answers[0].headers).toMatchObject({ 'x-frame-options': 'DENY', 'x-layer': 'outer' });
-    expect(answers.filter(({ headers }) => headers?.['content-encoding'] === 'gzip')).toHaveLength(1);
+    expect(answers.find(({ seen }) => seen?.url === '/large/').headers['content-encoding']).toBe('gzip');
   });
 
   it('with the middlewares that change the path', async () => {
@@ -77,6 +76,7 @@ describe.runIf(hasTool('traefik'))('an imported Traefik config does what Traefik
       ...paths(['/users/12/posts', '/users/12', '/users/me', '/files/img/a/b?c', '/files', '/pages/a.htm', '/pages/a']),
       ...paths(['/a/x', '/b/c/x', '/b/x', '/ab'], { host: 'either.test' }),
       { path: '/api/x', headers: { 'x-forwarded-prefix': '/forged' } },
+      { path: '/api/x', port: 8081 },
     ]);
     expect(answers[0].seen.url).toBe('/a%20b?c=d');
   });
@@ -106,12 +106,24 @@ describe.runIf(hasTool('traefik'))('an imported Traefik config does what Traefik
     ]);
   });
 
-  it('with mirrors, probes, failover, retries and sticky cookies', async () => {
-    const requests = paths(['/own-host', '/mirrored', '/probed', '/sick', '/retried', '/retried', '/empty', '/sticky']);
+  it('with weights, mirrors, probes, failover, retries and sticky cookies', async () => {
+    const requests = paths(['/own-host', '/mirrored', '/probed', '/sick', '/retried', '/retried', '/empty']);
     const ready = async (ask) =>
       (await ask({ path: '/probed' })).status === 200 && (await ask({ path: '/sick' })).status === 503;
-    const answers = await same('services', requests, { ready, ignore: ['set-cookie'] });
-    expect(outcomes(answers)).toEqual([9003, 9001, 9002, 503, 9001, 9001, 503, 9004]);
+    const each = async (ask) => {
+      const shared = await Promise.all(Array.from({ length: 4 }, () => ask({ path: '/weighted' })));
+      expect(outcomes(shared).sort()).toEqual([9001, 9001, 9001, 9002]);
+      const first = await ask({ path: '/sticky' });
+      const [cookie, ...attributes] = first.headers['set-cookie'][0].split('; ');
+      expect(attributes.sort()).toEqual(['HttpOnly', 'Path=/', 'SameSite=Lax']);
+      names.add(cookie.split('=')[0]);
+      const later = await Promise.all([1, 2].map(() => ask({ path: '/sticky', headers: { cookie } })));
+      expect(outcomes(later)).toEqual([first.seen.server, first.seen.server]);
+    };
+    const names = new Set();
+    const answers = await same('services', requests, { ready, each });
+    expect(outcomes(answers)).toEqual([9003, 9001, 9002, 503, 9001, 9001, 503]);
+    expect(names.size).toBe(1);
   });
 
   it('with TCP routers that pass TLS through, end it, or have none', async () => {
@@ -120,6 +132,17 @@ describe.runIf(hasTool('traefik'))('an imported Traefik config does what Traefik
       ...[8443, 8444].flatMap((port) => ['a.site.test', 'b.site.test'].map((host) => ({ port, host }))),
     ];
     expect(outcomes(await same('tcp', requests))).toEqual([9001, 9002, 'closed', 9002, 9001, 9002, 9001]);
+  });
+
+  it('with HTTPS routers and passed-through names on one entry point', async () => {
+    const requests = ['www.site.test', 'a.site.test', 'other.test'].map((host) => ({
+      port: 8443,
+      host,
+      from: '127.0.0.5',
+    }));
+    const answers = await same('shared', requests);
+    expect(outcomes(answers)).toEqual([9001, 9002, 404]);
+    expect(answers[0].seen.headers['x-forwarded-for']).toBe('127.0.0.5');
   });
 
   it("with version 2's rules, in files that do not name their version", async () => {

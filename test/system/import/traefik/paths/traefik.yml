@@ -7,3 +7,5 @@ providers:
 entryPoints:
   web:
     address: 127.0.0.1:8080
+  traefik:
+    address: 127.0.0.1:8081

@@ -27,12 +27,6 @@ http:
     office:
       rule: ClientIP(`127.0.0.8/29`) && PathPrefix(`/`) && PathPrefix(`/office`)
       service: two
-    tie-a:
-      rule: PathPrefix(`/tie`) && Host(`tie.test`)
-      service: one
-    tie-b:
-      rule: Host(`tie.test`) && PathPrefix(`/tie`)
-      service: two
     inside:
       entrypoints: [internal]
       rule: PathPrefix(`/`)

@@ -55,6 +55,7 @@ http:
         sticky:
           cookie: { httpOnly: true, sameSite: lax }
         servers:
+          - url: http://127.0.0.1:9003
           - url: http://127.0.0.1:9004
     half-dead:
       loadBalancer:
