@@ -190,6 +190,8 @@ export interface HeaderRules {
   remove: string[];
   set: [name: string, value: string][];
   add: [name: string, value: string][];
+  /** Empty for a request. */
+  relocate: [prefix: string, replacement: string][];
 }
 
 /** In the file: `address`, `route`, `path`, `header:NAME` or `cookie:NAME`. */

@@ -96,6 +96,7 @@ function describeLimit({ requests, per, burst, by }: RateLimitConfig): string {
 function describeHeaders(side: string, rules: HeaderRules | null): string[] {
   if (rules === null) return [];
   return [
+    ...rules.relocate.map(([prefix, value]) => `replace ${prefix} by ${value} in Location`),
     ...rules.remove.map((name) => `remove the ${side} header ${name}`),
     ...rules.set.map(([name, value]) => `set the ${side} header ${name}: ${value}`),
     ...rules.add.map(([name, value]) => `add the ${side} header ${name}: ${value}`),

@@ -8,6 +8,8 @@ import { looksLike } from './forwarding.ts';
 import type { Request } from './request.ts';
 import { compileGroups, compileReader } from './variables.ts';
 
+const LOCATION = new FieldName('Location');
+
 interface Addition {
   addTo(head: Head, request: Request): void;
 }
@@ -18,6 +20,7 @@ export class HeaderEdits {
   /** A bit for the length of each name in `removals`, modulo 32, which rules most lines out at once. */
   private readonly lengths: number;
   private readonly additions: Addition[];
+  private readonly relocate: ((head: Head, request: Request) => void) | null;
 
   constructor(
     rules: HeaderRules,
@@ -27,10 +30,12 @@ export class HeaderEdits {
     this.removals = [...rules.remove, ...rules.set.map(([name]) => name)].map((name) => new FieldName(name));
     this.lengths = this.removals.reduce((bits, name) => bits | (1 << name.lower.length), 0);
     this.additions = [...rules.set, ...rules.add].map(([name, value]) => compileAddition(name, value, match));
+    this.relocate = rules.relocate.length === 0 ? null : compileRelocation(rules.relocate, match);
   }
 
   /** Old lines are removed last, so that a value may be made of the very field that it replaces. */
   apply(head: Head, request: Request): void {
+    this.relocate?.(head, request);
     const oldLines = head.count;
     const { additions, lengths } = this;
     for (let i = 0; i < additions.length; i++) additions[i].addTo(head, request);
@@ -46,6 +51,22 @@ export class HeaderEdits {
     }
     return false;
   }
+}
+
+function compileRelocation(rules: HeaderRules['relocate'], match: MatchConfig): (head: Head, request: Request) => void {
+  const compiled = rules.map(([prefix, template]) => {
+    const parts = parseTemplate(template);
+    const readers = parts.map((part) => compileReader(part, match));
+    return { prefix: utf8AsLatin1(prefix), readers, readGroups: compileGroups(parts, match) };
+  });
+  return (head, request) => {
+    const location = head.get(LOCATION);
+    if (location === null) return;
+    const rule = compiled.find(({ prefix }) => location.startsWith(prefix));
+    if (rule === undefined) return;
+    const groups = rule.readGroups(request);
+    head.set(LOCATION, rule.readers.map((read) => read(request, groups)).join('') + location.slice(rule.prefix.length));
+  };
 }
 
 function compileAddition(text: string, template: string, match: MatchConfig): Addition {

@@ -21,7 +21,8 @@ describe('the nginx importer', () => {
       forwarded: false,
       limits: { body_size: '1MiB' },
     });
-    expect(routes).toEqual([{ pool: 'app', request_headers: { set: { Host: 'app' } } }]);
+    const response_headers = { relocate: { 'http://app/': '{scheme}://{host}/' } };
+    expect(routes).toEqual([{ pool: 'app', request_headers: { set: { Host: 'app' } }, response_headers }]);
     expect(pools.app).toMatchObject({
       servers: ['a:80', 'b:81'],
       ejection: { failures: 1 },
@@ -135,6 +136,7 @@ describe('what cannot be translated refuses requests', () => {
     'if (-f $request_filename) { return 403; }',
     'if ($geoip_country_code = XX) { return 403; }',
     'rewrite ^/a/(.*) /$1 last;',
+    'error_page 418 = @other; return 418;',
   ])('in its own location alone: %s', async (line) => {
     const { routes, blocked, todo, yaml } = await importNginx(
       `location /a { ${line} ${PASS} } location /b { ${PASS} }`,

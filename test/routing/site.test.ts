@@ -96,6 +96,16 @@ describe.each(ways)('a site on %s over %s', (...way) => {
     expect(await site.ask('/own')).toMatchObject({ status: 204, headers: { 'set-cookie': ['b=2'] } });
   });
 
+  it("replaces the beginning of a server's Location", async () => {
+    const relocate = { 'http://inner/a/': '/first/', 'http://inner/': 'https://{host}/' };
+    const handler = ({ headers }, response) => response.writeHead(302, { location: headers['x-to'] }).end();
+    const site = await startSite(way, [{ response_headers: { relocate } }], { handler });
+    const moved = async (to) => (await site.ask('/', { headers: { 'x-to': to } })).headers.location;
+    expect(await moved('http://inner/a/b?c')).toBe('/first/b?c');
+    expect(await moved('http://inner/b')).toBe('https://a.test/b');
+    expect(await moved('http://other/http://inner/')).toBe('http://other/http://inner/');
+  });
+
   it('redirects and responds by itself', async () => {
     const site = await startSite(way, [
       { match: { path_regex: '^/old/(.*)' }, redirect: { to: '/new/{1}{query_suffix}', status: 308 } },

@@ -59,7 +59,7 @@ function checkFieldName(name: string, path: ConfigPath, context: Context): void 
 }
 
 function buildHeaderRules(
-  entry: RouteEntry['request_headers'],
+  entry: RouteEntry['request_headers' | 'response_headers'],
   groups: Groups,
   path: ConfigPath,
   context: Context,
@@ -78,7 +78,10 @@ function buildHeaderRules(
         context.error([...path, key, name], 'there is one Host: use "set"');
     }
   }
-  return { remove: entry.remove, set, add };
+  const relocate = Object.entries('relocate' in entry ? entry.relocate : {});
+  for (const [prefix, value] of relocate)
+    report(checkTemplate(value, 'header', groups), [...path, 'relocate', prefix], context);
+  return { remove: entry.remove, set, add, relocate };
 }
 
 function buildRewrite(

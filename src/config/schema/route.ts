@@ -50,10 +50,21 @@ export const match: z.ZodType<MatchEntry> = s.section({
   any: s.key(s.list(nestedMatch), [], 'At least one of these must match.'),
 });
 
-const headerRules = s.section({
+const headerKeys = {
   remove: s.key(s.list(s.token), [], 'Fields to drop. Applied first.'),
   set: s.key(s.map(s.token, template), {}, 'Fields to replace.'),
   add: s.key(s.map(s.token, s.list(template)), {}, 'Fields to append. Applied last.'),
+};
+
+const headerRules = s.section(headerKeys);
+
+const responseRules = s.section({
+  ...headerKeys,
+  relocate: s.key(
+    s.map(s.word, template),
+    {},
+    'Beginnings of `Location`, and what replaces each. The first that fits applies.',
+  ),
 });
 
 const rateLimit = s.section(
@@ -156,7 +167,7 @@ export const route = s.section({
   forward_auth: s.optional(s.feature(forwardAuth), 'Lets another service decide. It fails closed.'),
   rewrite: s.optional(rewrite, 'Changes the path that the server gets.'),
   request_headers: s.optional(headerRules, 'Changes the fields that the server gets.'),
-  response_headers: s.optional(headerRules, 'Changes the fields that the client gets.'),
+  response_headers: s.optional(responseRules, 'Changes the fields that the client gets.'),
   error_pages: s.optional(errorPages, "Bodies for Ballast's own errors, by status, before the listener's."),
   timeouts: s.optional(timeouts, 'Timeouts of this route.'),
   limits: s.optional(limits, 'Limits of this route.'),

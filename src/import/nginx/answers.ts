@@ -3,6 +3,7 @@ import { checkTemplate } from '../../base/template.ts';
 import { literal, type Section } from '../draft.ts';
 import { SyntaxFault } from '../source.ts';
 import { matchOf } from './branches.ts';
+import { pageOf } from './error-pages.ts';
 import { responseHeaders } from './headers.ts';
 import type { Node } from './parse.ts';
 import { Untranslatable } from './scope.ts';
@@ -13,7 +14,7 @@ import { expand, isConstant } from './variables.ts';
 const REDIRECT = /^30[12378]$/;
 export const ANY_GROUPS = { path: Infinity, host: Infinity };
 
-export function statusRoute(at: Position, state: State, status: number, content: Section = {}): Section {
+export function statusRoute(at: Position, state: State, status: number, content = pageOf(at, status)): Section {
   const respond = Object.keys(content).length === 0 ? status : { status, ...content };
   return { match: matchOf(state), respond, response_headers: responseHeaders(at, state, status) };
 }
@@ -28,7 +29,7 @@ export function returnRoute(at: Position, node: Node, state: State): Section {
   }
   if (status === 444) {
     at.context.ledger.approximated(node, 'a 403 in place of a closed connection');
-    return statusRoute(at, state, 403);
+    return statusRoute(at, state, 403, {});
   }
   if (status < 200 || status > 599) throw new Untranslatable(node, 'Ballast answers with 200 to 599');
   if (text === undefined) return statusRoute(at, state, status);
@@ -45,7 +46,7 @@ export function redirectRoute(at: Position, node: Node, state: State, status: nu
   if (problem !== null) throw new Untranslatable(node, problem);
   if (/\?.*&\{query\}$/.test(target))
     at.context.ledger.approximated(node, 'without a query of the client\'s, the location ends in "&"');
-  const to = /^(\/|\{(path|uri)\})/.test(target) ? originOf(at, state) + target : target;
+  const to = absolute(at, state, target);
   return { match: matchOf(state), redirect: { to, status }, response_headers: responseHeaders(at, state, status) };
 }
 
@@ -54,9 +55,9 @@ export function addSlash(at: Position, path: string, state: State): Section {
 }
 
 /** nginx makes a relative redirect absolute, with the port that it listens on. */
-function originOf({ scope }: Position, { entrances, variables }: State): string {
-  if (!scope.isOn('absolute_redirect', true)) return '';
+export function absolute({ scope }: Position, { entrances, variables }: State, target: string): string {
+  if (!/^(\/|\{(path|uri)\})/.test(target) || !scope.isOn('absolute_redirect', true)) return target;
   const usual = entrances.every(({ port, secure }) => port === (secure ? 443 : 80) || port === 0);
   const host = (scope.isOn('server_name_in_redirect') && variables.get('server_name')) || '{host}';
-  return `{scheme}://${host}${usual || !scope.isOn('port_in_redirect', true) ? '' : ':{port}'}`;
+  return `{scheme}://${host}${usual || !scope.isOn('port_in_redirect', true) ? '' : ':{port}'}${target}`;
 }

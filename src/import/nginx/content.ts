@@ -1,5 +1,4 @@
 /** What a location does with a request that has passed its steps. */
-import { join } from 'node:path';
 import { checkTemplate } from '../../base/template.ts';
 import { duration, literal, type Section, size } from '../draft.ts';
 import { SyntaxFault } from '../source.ts';
@@ -7,12 +6,14 @@ import { ANY_GROUPS, statusRoute } from './answers.ts';
 import { matchOf } from './branches.ts';
 import { isPlainPath } from './conditions.ts';
 import { OTHER_HANDLERS } from './directives.ts';
+import { errorPages, pageFile } from './error-pages.ts';
 import { guarded } from './guards.ts';
 import { requestHeaders, responseHeaders } from './headers.ts';
-import { isPrefix, locate } from './locations.ts';
+import { isPrefix } from './locations.ts';
 import { escapeRegex } from './matches.ts';
 import type { Node } from './parse.ts';
 import { targetOf } from './pools.ts';
+import { relocations } from './relocations.ts';
 import { type Scope, Untranslatable } from './scope.ts';
 import type { Position } from './script.ts';
 import { type State, withVariables } from './state.ts';
@@ -45,7 +46,7 @@ function proxyRoute(at: Position, pass: Node, state: State): Section {
     ['proxy_port', target.port],
   ]);
   const request_headers = requestHeaders(at, known, module);
-  const response_headers = responseHeaders(at, known, null);
+  const response_headers = { ...responseHeaders(at, known, null), relocate: relocations(at, pass, target, known) };
   const wait = scope.time(`${module}_read_timeout`);
   const timeout = wait === undefined || wait === 60_000 ? undefined : duration(wait);
   const bodySize = scope.bytes('client_max_body_size') ?? BODY_SIZE;
@@ -100,28 +101,6 @@ function compression(scope: Scope): Section | undefined {
   const listed = ['text/html', ...types.filter((type) => /^[\w.+-]+\/[\w.+-]+$/.test(type))];
   const shortest = Math.max(1, scope.bytes('gzip_min_length') ?? 20);
   return { encodings: 'gzip', types: types.includes('*') ? '*/*' : [...new Set(listed)], min_size: size(shortest) };
-}
-
-/** The file that an `error_page` names, if it is a plain one. */
-function pageFile({ root, context }: Position, node: Node): string | null {
-  const uri = node.args[node.args.length - 1];
-  if (!isPlainPath(uri) || node.args.some((arg) => /^=|\$/.test(arg))) return null;
-  const scope = locate(root, uri, true)?.scope;
-  if (scope === undefined || scope.nodes.some(({ name }) => /_pass$|^(return|rewrite|alias|try_files)$/.test(name)))
-    return null;
-  const folder = scope.value('root');
-  return folder?.startsWith('/') && !folder.includes('$') ? context.file(join(folder, uri)) : null;
-}
-
-function errorPages(at: Position): Section {
-  const pages: Section = {};
-  for (const node of at.scope.all('error_page')) {
-    const file = pageFile(at, node);
-    if (file === null)
-      at.context.ledger.unsupported(node, 'only a file under an absolute root is translated; the error itself is sent');
-    else for (const status of node.args.filter((arg) => /^[45]\d\d$/.test(arg))) pages[status] ??= file;
-  }
-  return pages;
 }
 
 function fileRoute(at: Position, state: State): Section {

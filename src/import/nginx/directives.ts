@@ -24,7 +24,7 @@ const FORMS: [fewest: number, most: number, names: string][] = [
      grpc_ssl_trusted_certificate grpc_ssl_name grpc_ssl_server_name grpc_ssl_certificate grpc_ssl_certificate_key
      grpc_ssl_ciphers limit_req_dry_run worker_processes worker_shutdown_timeout`,
   ],
-  [1, 2, 'location return hash keepalive_timeout expires geo'],
+  [1, 2, 'location return hash keepalive_timeout expires geo proxy_redirect'],
   [2, 2, 'map set proxy_set_header grpc_set_header auth_request_set limit_conn large_client_header_buffers'],
   [2, 3, 'rewrite add_header'],
   [
@@ -109,7 +109,7 @@ const STANDING: Standing[] = [
   ['approximated', '*ssl_verify_depth', 'a chain of any length is accepted'],
   ['approximated', 'merge_slashes', 'routes always see merged slashes'],
   ['unsupported', 'proxy_cache* proxy_no_cache proxy_store* slice proxy_force_ranges', 'Ballast has no cache'],
-  ['unsupported', 'proxy_redirect proxy_cookie_*', "a server's Location and Set-Cookie pass unchanged"],
+  ['unsupported', 'proxy_cookie_*', "a server's Set-Cookie passes unchanged"],
   ['unsupported', '*_intercept_errors recursive_error_pages', "a server's own errors pass unchanged"],
   [
     'unsupported',

@@ -33,7 +33,10 @@ function mapPorts(text, ports) {
   return text.replace(/\b\d{4,5}\b/g, (port) => ports.get(Number(port)) ?? port);
 }
 
-/** Each server says who it is and what it saw. A path with `/status/NNN` sets the status, and `/large` pads the body. */
+/**
+ * Each server says who it is and what it saw. A path with `/status/NNN` sets the status, and `/large` pads the body.
+ * `X-Move-To` asks for a `Location` with that path, on the host that the server was given.
+ */
 function startServers() {
   const start = (name) =>
     startBackend((request, response) => {
@@ -43,6 +46,7 @@ function startServers() {
         'x-seen': seen,
         'content-type': 'text/html',
         'x-powered-by': 'backend',
+        ...(headers['x-move-to'] && { location: `http://${headers.host}${headers['x-move-to']}` }),
       });
       request.resume().on('end', () => response.end(url.includes('/large') ? 'text '.repeat(2000) : 'ok'));
     });

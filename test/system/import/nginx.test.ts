@@ -37,15 +37,17 @@ const secure = (request) => ({ port: 8443, ...request });
 
 describe.runIf(hasTool('nginx'))('an imported config does what nginx does', () => {
   it('with every kind of location and of proxy_pass', async () => {
-    const answers = await same(
-      'locations',
-      words(`
+    const answers = await same('locations', [
+      ...words(`
         /api/users?x=1 / /exact /exact?a=b /exact/ /api /api?x=1 /api/ /apiary /api/v2 /api/v2/a%20b /api/a.png
         /doc /docs/x /doc/x /assets/a.png /assets/live/a.png /assets/live/a /assets/.git /A.JPG /shop /shopping
         /shop/cart/1 /shop/cart/a.png /shop/a.jpg /shop/open /shop/outlet/a.png /shop/empty /users/7/posts?page=2
         /users/x/posts /year/2020?a /year/20 /private /.env /a/.git/config /.well-known/x /.well-known/.secret
         /doc/../api/x /%61pi/x /status/500`),
-    );
+      ...words(
+        '/status/302 /api/status/302 /api/v2/status/302 /doc/status/301 /moved/status/302 /kept/status/302',
+      ).flatMap((path) => words('/login?a /second/x /manual/x').map((to) => ({ path, headers: { 'x-move-to': to } }))),
+    ]);
     expect(answers[0].seen).toMatchObject({ server: 9002, url: '/users?x=1' });
   });
 
@@ -125,10 +127,19 @@ describe.runIf(hasTool('nginx'))('an imported config does what nginx does', () =
   });
 
   it('with weights, backups, hashes and TLS to servers', async () => {
-    const answers = await same('balancing', [
-      ...words('/standby /standby /address /unverified /verified /misnamed'),
-      { path: '/user', headers: { 'x-user': 'ada' } },
-    ]);
+    const sharesByWeight = async (ask) => {
+      const servers = [];
+      for (let i = 0; i < 8; i++) servers.push((await ask({ path: '/weighted' })).seen.server);
+      expect(servers.sort()).toEqual([...Array(6).fill(9001), 9002, 9002]);
+    };
+    const answers = await same(
+      'balancing',
+      [
+        ...words('/standby /standby /address /unverified /verified /misnamed'),
+        { path: '/user', headers: { 'x-user': 'ada' } },
+      ],
+      { each: sharesByWeight },
+    );
     expect(statuses(answers)).toEqual([200, 200, 200, 200, 200, 502, 200]);
   });
 

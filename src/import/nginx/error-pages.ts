@@ -1,0 +1,41 @@
+import { join } from 'node:path';
+import type { Section } from '../draft.ts';
+import { isPlainPath } from './conditions.ts';
+import { locate } from './locations.ts';
+import type { Node } from './parse.ts';
+import { Untranslatable } from './scope.ts';
+import type { Position } from './script.ts';
+
+/** The file that an `error_page` names, if it is a plain one. */
+export function pageFile({ root, context }: Position, node: Node): string | null {
+  const uri = node.args[node.args.length - 1];
+  if (!isPlainPath(uri) || node.args.some((arg) => /^=|\$/.test(arg))) return null;
+  const scope = locate(root, uri, true)?.scope;
+  if (scope === undefined || scope.nodes.some(({ name }) => /_pass$|^(return|rewrite|alias|try_files)$/.test(name)))
+    return null;
+  const folder = scope.value('root');
+  return folder?.startsWith('/') && !folder.includes('$') ? context.file(join(folder, uri)) : null;
+}
+
+export function errorPages(at: Position): Section {
+  const pages: Section = {};
+  for (const node of at.scope.all('error_page')) {
+    const file = pageFile(at, node);
+    if (file === null)
+      at.context.ledger.unsupported(node, 'only a file under an absolute root is translated; the error itself is sent');
+    else for (const status of node.args.filter((arg) => /^[45]\d\d$/.test(arg))) pages[status] ??= file;
+  }
+  return pages;
+}
+
+/** The body of a status that the config itself answers with. */
+export function pageOf(at: Position, status: number): Section {
+  const node = at.scope.inherited('error_page').find(({ args }) => args.includes(String(status)));
+  if (node === undefined) return {};
+  const file = errorPages(at)[status];
+  if (file !== undefined) return { file };
+  // As in `return 418` with `error_page 418 = @other`, which is a jump.
+  const jumps = node.args.some((arg) => /^[=@]/.test(arg)) && status !== 401 && status !== 403;
+  if (jumps) throw new Untranslatable(node, 'it sends requests on to another location');
+  return {};
+}
