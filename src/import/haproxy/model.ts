@@ -12,7 +12,10 @@ export interface Line extends Directive {
 
 export class Block {
   readonly lines: Line[] = [];
-  private readonly found = new Map<string, Line[]>();
+  private every?: readonly Line[];
+  private members?: ReadonlySet<Line>;
+  private readonly byStart = new Map<string, Line[]>();
+  private readonly byPattern = new Map<string, readonly Line[]>();
 
   constructor(
     readonly kind: string,
@@ -21,33 +24,50 @@ export class Block {
     readonly defaults: Block | null,
   ) {}
 
-  /** With those of its `defaults` first. */
-  everyLine(): Line[] {
-    return [...(this.defaults?.everyLine() ?? []), ...this.lines];
+  /** With those of its `defaults` first. It is remembered, as are the look-ups below, so parse before asking. */
+  everyLine(): readonly Line[] {
+    this.every ??= [...(this.defaults?.everyLine() ?? []), ...this.lines];
+    return this.every;
   }
 
-  /** The lines that begin with these words, inherited ones first. */
-  all(...start: string[]): Line[] {
-    const key = start.join(' ');
-    const lines = this.found.get(key) ?? this.everyLine().filter((line) => startsWith(line, start));
-    this.found.set(key, lines);
+  /** The lines that begin with these one or two words, inherited ones first. */
+  all(keyword: string, second?: string): readonly Line[] {
+    if (this.byStart.size === 0) {
+      for (const line of this.everyLine()) {
+        for (const key of [line.words[0], `${line.words[0]} ${line.words[1]}`]) {
+          if (this.byStart.get(key)?.push(line) === undefined) this.byStart.set(key, [line]);
+        }
+      }
+    }
+    return this.byStart.get(second === undefined ? keyword : `${keyword} ${second}`) ?? [];
+  }
+
+  /** The lines whose first word matches. */
+  like(keyword: RegExp): readonly Line[] {
+    const lines = this.byPattern.get(keyword.source) ?? this.everyLine().filter(({ words }) => keyword.test(words[0]));
+    this.byPattern.set(keyword.source, lines);
     return lines;
   }
 
-  last(...start: string[]): Line | undefined {
-    return this.all(...start).at(-1);
+  has(line: Line): boolean {
+    this.members ??= new Set(this.everyLine());
+    return this.members.has(line);
+  }
+
+  last(keyword: string, second?: string): Line | undefined {
+    return this.all(keyword, second).at(-1);
   }
 
   /** The line that turns the option on, unless a later `no option` turns it off. */
   option(name: string): Line | undefined {
-    const [on, off] = [this.last('option', name), this.last('no', 'option', name)];
+    const [on, off] = [this.last('option', name), this.all('no', 'option').findLast(({ words }) => words[2] === name)];
     if (on === undefined || off === undefined) return on;
     const lines = this.everyLine();
     return lines.indexOf(on) > lines.indexOf(off) ? on : undefined;
   }
 
   get disabled(): boolean {
-    return this.everyLine().findLast(({ words }) => /^(dis|en)abled$/.test(words[0]))?.words[0] === 'disabled';
+    return this.like(/^(dis|en)abled$/).at(-1)?.words[0] === 'disabled';
   }
 
   get http(): boolean {
@@ -75,10 +95,6 @@ export function attempt<T>(translate: () => T): T | Untranslatable {
     if (error instanceof Untranslatable) return error;
     throw error;
   }
-}
-
-function startsWith(line: Line, start: string[]): boolean {
-  return start.every((word, index) => line.words[index] === word);
 }
 
 export function findBlock(source: Source, kind: string, name: string): Block | undefined {

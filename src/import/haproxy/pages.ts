@@ -24,9 +24,9 @@ export function pageIn(file: string, line: Line): Section {
 }
 
 function errorFiles(proxy: Block, source: Source): Map<string, Line> {
-  const lines = proxy.everyLine().flatMap((line) => {
+  const lines = proxy.like(/^errorfiles?$/).flatMap((line) => {
     const [keyword, name, ...statuses] = line.words;
-    if (keyword !== 'errorfiles') return keyword === 'errorfile' ? line : [];
+    if (keyword === 'errorfile') return line;
     const section = findBlock(source, 'http-errors', name);
     if (section === undefined) source.ledger.unsupported(line, `there is no http-errors section named "${name}"`);
     source.ledger.translated(line);

@@ -16,6 +16,9 @@ function rewritten({ passage }: Scope, rewrite: PathRewrite) {
   if (rewrite.kind === 'prefix' && earlier?.to.startsWith(rewrite.from)) {
     return next(passage, { rewrite: { ...earlier, to: rewrite.to + earlier.to.slice(rewrite.from.length) } });
   }
+  if (rewrite.kind === 'prefix' && earlier?.kind === 'prefix' && rewrite.from.startsWith(earlier.to)) {
+    return next(passage, { rewrite: { ...rewrite, from: earlier.from + rewrite.from.slice(earlier.to.length) } });
+  }
   if (passage.query !== null || (passage.rewrite !== null && rewrite.kind !== 'fixed')) {
     throw new Untranslatable('a route has one rewrite, and an earlier rule has made it');
   }

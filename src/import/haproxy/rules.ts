@@ -20,18 +20,15 @@ class RuleList {
   constructor(
     private readonly proxy: Block,
     private readonly side: Rule['side'],
-    private readonly done: ReadonlySet<Line> = new Set(),
+    private readonly frontend?: Block,
   ) {}
 
   /** `keyword` is the words that the lines begin with, or a pattern for their first. */
   add(keyword: string | RegExp, translate: Translate): void {
     const { proxy } = this;
     const start = typeof keyword === 'string' ? keyword.split(' ') : [];
-    const lines =
-      typeof keyword === 'string'
-        ? proxy.all(...start)
-        : proxy.everyLine().filter(({ words }) => keyword.test(words[0]));
-    for (const line of lines.filter((each) => !this.done.has(each))) {
+    const lines = typeof keyword === 'string' ? proxy.all(start[0], start[1]) : proxy.like(keyword);
+    for (const line of lines.filter((each) => !this.frontend?.has(each))) {
       const [words, condition] = splitCondition(line.words.slice(start.length));
       for (const action of [translate(words, line)].flat()) this.push(line, action, condition, String(keyword));
     }
@@ -94,7 +91,7 @@ function addHttpRules(list: RuleList, proxy: Block): void {
 export const NO_STATS = 'there is no statistics page: use "ballast status", the dashboard or "metrics"';
 
 export function backendRules(backend: Block, { frontend, http }: Entrance): Rule[] {
-  const list = new RuleList(backend, 'request', new Set(frontend.everyLine()));
+  const list = new RuleList(backend, 'request', frontend);
   list.addActions('tcp-request content');
   if (backend.http && (backend !== frontend || !frontend.http)) addHttpRules(list, backend);
   if (http) addForwardedFor(list, [backend, frontend]);
@@ -105,7 +102,7 @@ export function backendRules(backend: Block, { frontend, http }: Entrance): Rule
   );
   const responses = http ? [...new Set([backend, frontend])].filter((proxy) => proxy.http) : [];
   const responseRules = responses.flatMap((proxy) => {
-    const own = new RuleList(proxy, 'response', new Set(proxy === frontend ? [] : frontend.everyLine()));
+    const own = new RuleList(proxy, 'response', proxy === frontend ? undefined : frontend);
     own.addActions('http-response');
     own.add(OLD_RESPONSE_RULE, oldActionOf);
     own.add(/^rspadd$/, oldActionOf);
@@ -117,7 +114,7 @@ export function backendRules(backend: Block, { frontend, http }: Entrance): Rule
 /** These also change HAProxy's own answers. */
 export function afterResponseRules(backend: Block | null, frontend: Block): Rule[] {
   return [...new Set([backend ?? frontend, frontend])].flatMap((proxy) => {
-    const list = new RuleList(proxy, 'response', new Set(proxy === frontend ? [] : frontend.everyLine()));
+    const list = new RuleList(proxy, 'response', proxy === frontend ? undefined : frontend);
     if (proxy.http) list.addActions('http-after-response');
     return list.rules;
   });

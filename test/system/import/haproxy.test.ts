@@ -77,6 +77,8 @@ describe.runIf(hasTool('haproxy'))('an import behaves as HAProxy does', () => {
       ...'/latest /v2/x /blog /blog/ /blog/a/b?c /blogger /files /files/a?b /robots.txt /docs /docs?x /shop?x=1'.split(
         ' ',
       ),
+      '/latest/old/a',
+      '/v2/old/a',
       '/everything?all=0',
       '/status',
       { path: '/everything', method: 'POST' },
