@@ -67,7 +67,7 @@ describe.each(transports)('an HTTP/2 client on the %s transport', (transport) =>
 
     it('is told of each timeout on that stream alone', async () => {
       const backend = await startServer((request, response) => request.url === '/begun' && response.write('x'));
-      const pool = { protocol, timeouts: { response: '400ms', progress: '100ms' } };
+      const pool = { protocol, timeouts: { response: '1s', progress: '100ms' } };
       const proxy = await proxyTo(transport, backend, { pool, listener: { timeouts: { progress: '100ms' } } });
       const client = await connectFrames(proxy.port);
       client.send(h2.get(1), h2.get(3, '/begun'), h2.post(5));

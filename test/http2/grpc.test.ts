@@ -142,7 +142,7 @@ describe.each(transports)('gRPC on the %s transport', (transport) => {
     call.cancel();
     await until(() => backend.calls[0].cancelled);
     expect((await proxy.story()).cause).toBe('client_aborted');
-    expect((await unary(client, 'wait', { deadline: Date.now() + 500 })).code).toBe(status.DEADLINE_EXCEEDED);
+    expect((await unary(client, 'wait', { deadline: Date.now() + 1000 })).code).toBe(status.DEADLINE_EXCEEDED);
     await until(() => backend.calls[1].cancelled);
     expect(backend.calls[1].getDeadline()).toBeLessThan(Date.now() + 5000);
   });

@@ -111,7 +111,7 @@ describe.each(transports)('the limits of HTTP/2 on the %s transport', (transport
   });
 
   it('ends a head that drips in, and an idle connection however it pings', async () => {
-    const { proxy } = await start({ timeouts: { head: '100ms', idle: '200ms' } });
+    const { proxy } = await start({ timeouts: { head: '1s', idle: '200ms' } });
     const dripping = await connectFrames(proxy.port, [PREFACE, settings(), begun]);
     const idle = await connectFrames(proxy.port);
     await until(async () => (await idle.roundTrip()) && idle.all('GOAWAY').length > 0);

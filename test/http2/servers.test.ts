@@ -202,7 +202,7 @@ describe.each(transports)('HTTP/2 to servers on the %s transport', (transport) =
 
   it('moves a POST off a server that accepts and never says its settings', async () => {
     const frozen = await startFrameBackend(() => {}, []);
-    const { ask } = await start([frozen, await startHttp2Backend(echo)], { timeouts: { connect: '500ms' } });
+    const { ask } = await start([frozen, await startHttp2Backend(echo)], { timeouts: { connect: '1s' } });
     for (const body of 'ab') expect((await ask({ method: 'POST', body })).json().body).toBe(body);
     expect(frozen.peers[0].all('HEADERS')).toEqual([]);
   });

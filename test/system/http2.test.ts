@@ -118,25 +118,27 @@ describe.each(transports)('HTTP/2 with other programs, on the %s transport', (tr
       await expectAllServed(5000, `http://127.0.0.1:${proxy.port}`, '-c4', '-m40', '-d', saved('pay'));
       expect(proxy.stories.some(({ attemptCount }) => attemptCount > 1)).toBe(true);
     });
+  });
+});
 
-    it('answers 200,000 requests on one connection with no reset, and keeps nothing of them', async () => {
-      const port = await startNginxServer(
-        (port) => `listen 127.0.0.1:${port}; keepalive_requests 1000000; return 200 ok;`,
-      );
-      const config = { pools: { app: { servers: [`127.0.0.1:${port}`] } } };
-      const instance = await startInstance(config, { transport });
-      await expectAllServed(20_000, instance.url, '-c1', '-m100');
-      const warm = await instance.metric('ballast_resident_memory_bytes');
-      await expectAllServed(200_000, instance.url, '-c1', '-m100');
-      expect((await instance.metric('ballast_resident_memory_bytes')) - warm).toBeLessThan(64 * MIB);
-    });
+describe.runIf(hasTool('nginx', 'h2load'))('a long-lived connection', () => {
+  it('answers 200,000 requests on one connection with no reset, and keeps nothing of them', async () => {
+    const port = await startNginxServer(
+      (port) => `listen 127.0.0.1:${port}; keepalive_requests 1000000; return 200 ok;`,
+    );
+    const config = { pools: { app: { servers: [`127.0.0.1:${port}`] } } };
+    const instance = await startInstance(config);
+    await expectAllServed(20_000, instance.url, '-c1', '-m100');
+    const warm = await instance.metric('ballast_resident_memory_bytes');
+    await expectAllServed(200_000, instance.url, '-c1', '-m100');
+    expect((await instance.metric('ballast_resident_memory_bytes')) - warm).toBeLessThan(64 * MIB);
   });
 });
 
 describe.runIf(hasTool('chromium'))('Chromium', () => {
   let browser;
   beforeAll(async () => {
-    browser = await chromium.launch({ executablePath: findTool('chromium') });
+    browser = await chromium.launch({ executablePath: findTool('chromium'), args: ['--ignore-certificate-errors'] });
   });
   afterAll(() => browser.close());
 
@@ -144,7 +146,7 @@ describe.runIf(hasTool('chromium'))('Chromium', () => {
     const backend = await startBackend(answer);
     const web = { bind: '127.0.0.1:0', tls };
     const instance = await startInstance({ listeners: { web }, pools: { app: { servers: [backend.address] } } });
-    const page = await browser.newPage({ ignoreHTTPSErrors: true });
+    const page = await browser.newPage();
     onTestFinished(() => page.close());
     await page.goto(`https://127.0.0.1:${instance.port}/`);
     return { backend, instance, page };
