@@ -90,8 +90,13 @@ export class Child {
     // A signal that comes before its handler is installed would kill it.
     await until(`${this.name} to start`, () => !this.isRunning || handlesInterrupt(this.pid));
     this.signal('SIGINT');
+    // wrk sleeps through a signal that comes between installing its handler and going to sleep.
+    const again = setInterval(() => this.signal('SIGINT'), 500);
     const timer = setTimeout(() => this.kill(), 30_000);
-    return this.result().finally(() => clearTimeout(timer));
+    return this.result().finally(() => {
+      clearInterval(again);
+      clearTimeout(timer);
+    });
   }
 
   get lastWords(): string {

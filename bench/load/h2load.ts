@@ -37,8 +37,10 @@ export async function h2loadOnce(stage: Stage, endpoint: Endpoint, load: Load, f
 export function h2load(stage: Stage, endpoint: Endpoint, load: Load, seconds: number): Promise<Tally> {
   if (load.perConnection) return inWaves(stage, endpoint, load, seconds);
   const threads = Math.min(load.connections, Math.ceil(stage.cores.load.length / 2));
-  const flags = [`-t${threads}`, `-c${load.connections}`, '-D', `${Math.ceil(seconds * 1000)}ms`];
-  return h2loadOnce(stage, endpoint, load, flags, seconds);
+  // h2load never ends if a client is still in its handshake when the time is up.
+  const duration = Math.max(1, seconds);
+  const flags = [`-t${threads}`, `-c${load.connections}`, '-D', `${Math.ceil(duration * 1000)}ms`];
+  return h2loadOnce(stage, endpoint, load, flags, duration);
 }
 
 /**
