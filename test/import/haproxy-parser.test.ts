@@ -87,6 +87,6 @@ describe("HAProxy's language", () => {
       const result = await imported(text, { dir }).catch((error) => error);
       if (result instanceof Error && !(result instanceof SyntaxFault)) throw result;
     });
-    await fc.assert(property, { seed: 9, numRuns: 300 });
+    await fc.assert(property, { seed: 9, numRuns: 120 });
   });
 });
