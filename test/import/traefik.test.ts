@@ -87,6 +87,7 @@ describe('reading Traefik files', () => {
     ['a.yml', 'http:\n  a: *missing\n', /a\.yml:2: .*anchor/],
     ['a.yml', 'http: &loop\n  a: *loop\n', /nested/],
     ['a.yml', 'hunter2', /expected keys/],
+    ['a.toml', '# hunter2\n', /no setting/],
     ['a.yml', 'http:\n  {{ range $i := until 3 }}\n', /a\.yml:2: .*templates/],
     ['a.yml', 'http:\n  a: {{ env "UNSET" }}\n', /a\.yml:2: .*UNSET/],
     ['a.yml', 'providers:\n  file:\n    filename: /nowhere/b.yml\n', /a\.yml:3: .*command line/],

@@ -30,6 +30,7 @@ export function readConfig(paths: string[], environment: NodeJS.ProcessEnv, ledg
   }
   const root = new Setting(ledger, { file: paths[0], line: 0 });
   for (const file of files) merge(root, file);
+  if (root.children.length === 0) throw new SyntaxFault(root, 'it holds no setting');
   return root;
 }
 

@@ -5,7 +5,16 @@ import { optionally, type Setting } from './setting.ts';
 
 const OTHER_PROVIDER =
   /^(docker|swarm|kubernetes\w*|knative|consul(catalog)?|nomad|ecs|etcd|redis|zookeeper|boltdb|marathon|mesos|rancher|eureka|dynamodb|servicefabric|rest|plugin)$/i;
-const LEVELS: Record<string, string> = { trace: 'debug', debug: 'debug', info: 'info', warn: 'warn', warning: 'warn' };
+const LEVELS: Record<string, string> = {
+  trace: 'debug',
+  debug: 'debug',
+  info: 'info',
+  warn: 'warn',
+  warning: 'warn',
+  error: 'error',
+  fatal: 'error',
+  panic: 'error',
+};
 const NOT_NEEDED: Record<string, string> = {
   global: 'Ballast reports to nobody',
   checkNewVersion: 'Ballast reports to nobody',
@@ -50,6 +59,8 @@ function otherProviders(root: Setting, draft: Draft): void {
 function logs(root: Setting, draft: Draft): void {
   const level = root.at('log').exists ? root.at('log').at('level') : root.at('logLevel');
   const wanted = root.at('debug').flag() ? 'debug' : level.string().toLowerCase();
+  const known = Object.hasOwn(LEVELS, wanted);
+  if (wanted !== '' && !known) level.unsupported('there is no such level');
   for (const leaf of [...root.at('log').rest(), ...root.at('traefikLog', 'traefikLogsFile').rest()]) {
     leaf.notNeeded("Ballast's own log goes to stderr");
   }
@@ -61,7 +72,7 @@ function logs(root: Setting, draft: Draft): void {
   access.at('bufferingSize').notNeeded('lines are always written in batches');
   access.at('filters').unsupported('see log.only and log.sample');
   draft.settings.log = {
-    level: wanted === '' ? undefined : Object.hasOwn(LEVELS, wanted) ? LEVELS[wanted] : 'error',
+    level: known ? LEVELS[wanted] : undefined,
     access: on ? plain(file) : 'off',
     format: on ? format : undefined,
   };
