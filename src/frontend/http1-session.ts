@@ -37,6 +37,7 @@ const enum State {
 const DISCARD_LIMIT = 64 * 1024;
 /** At the connection limit, a connection without a whole request for this long gives its place to a new one. */
 const GIVE_WAY_TICKS = 1000 / TICK_MS;
+const GAVE_WAY = 'gave way at the connection limit';
 
 /** A client's HTTP/1 connection. It serves one request at a time, and so is its own stream. */
 export class Http1Session extends Http1Endpoint implements Session, ClientStream {
@@ -75,9 +76,15 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
   }
 
   giveWay(): boolean {
-    if (this.state !== State.Ready || currentTick() - this.readySince < GIVE_WAY_TICKS) return false;
+    if (this.state === State.Serving && this.events.trickles()) {
+      this.events.onClientReset('client_timeout', GAVE_WAY);
+      this.close('reset');
+      return true;
+    }
+    const unused = this.state === State.Ready || this.state === State.Discarding;
+    if (!unused || currentTick() - this.readySince < GIVE_WAY_TICKS) return false;
     const dawdles = this.headReader.begun || this.blocked;
-    if (dawdles) this.site.onConnectionFailure(this.peer, 'client_timeout', 'gave way at the connection limit');
+    if (dawdles) this.site.onConnectionFailure(this.peer, 'client_timeout', GAVE_WAY);
     this.close(dawdles ? 'reset' : 'finish');
     return true;
   }

@@ -27,6 +27,6 @@ export interface Session extends ConnectionHandler, Seated {
   retire(): void;
   /** Closes a retired connection that has no request. */
   closeIfIdle(): void;
-  /** At the connection limit: closes, and says so, if it has long been without a whole request. */
+  /** At the connection limit: closes, and says so, if it has long been without a whole request, head or body. */
   giveWay?(): boolean;
 }

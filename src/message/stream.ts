@@ -44,6 +44,8 @@ export interface ClientEvents {
   onClientWritable(): void;
   /** The request cannot go on. Unless the cause is `client_aborted`, a response may still be sent. */
   onClientReset(cause: Cause, detail: string): void;
+  /** Whether the request is held up only by a client that sends its body at a trickle. */
+  trickles(): boolean;
 }
 
 export interface ServerStream extends Stream {
@@ -80,6 +82,7 @@ export const NO_CLIENT_EVENTS: ClientEvents = {
   onClientHalfClose: ignore,
   onClientWritable: ignore,
   onClientReset: ignore,
+  trickles: () => false,
 };
 
 export const NO_SERVER_EVENTS: ServerEvents = {

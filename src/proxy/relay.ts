@@ -10,7 +10,7 @@ import type { Compressor, CompressorEvents } from './compressor.ts';
 import { isEventStream, isGrpc } from './content.ts';
 import { Dispatch, type DispatchOwner } from './dispatch.ts';
 import type { Mirror } from './mirror.ts';
-import { causeOfTimeout, detailOfTimeout, isOnClient, timeoutOf, Wait } from './waits.ts';
+import { allowanceForUpload, causeOfTimeout, detailOfTimeout, isOnClient, timeoutOf, Wait } from './waits.ts';
 
 /** A piece this large is taken as the sign of a bulk transfer, which is worth a splice. */
 const BULK_PIECE = 16 * 1024;
@@ -207,6 +207,12 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
   onClientReset(cause: Cause, detail: string): void {
     if (this.isAnswered()) this.finish();
     else this.fail(cause, detail);
+  }
+
+  trickles(): boolean {
+    if (this.wait !== Wait.ClientSend || this.trueWait() !== Wait.ClientSend) return false;
+    const { clientWaitMs, bytesIn, bytesOut } = this.story;
+    return clientWaitMs + performance.now() - this.waitingSince > allowanceForUpload(bytesIn + bytesOut);
   }
 
   onServerReset(cause: Cause, detail: string, unprocessed: boolean): void {

@@ -18,6 +18,14 @@ export const enum Wait {
 /** How long a server may ignore `Expect: 100-continue` before Ballast asks for the body itself. */
 const CONTINUE_MS = 1000;
 
+const TRICKLE_GRACE_MS = 3000;
+const TRICKLE_BYTES_A_SECOND = 500;
+
+/** How long a client may take over this much of a body, and still keep its place at the connection limit. */
+export function allowanceForUpload(bytes: number): number {
+  return TRICKLE_GRACE_MS + (1000 * bytes) / TRICKLE_BYTES_A_SECOND;
+}
+
 export function timeoutOf(wait: Wait, destination: Destination): number {
   switch (wait) {
     case Wait.Nothing:

@@ -87,6 +87,20 @@ describe.each(transports)("a worker's engine on the %s transport", (transport) =
     expect(backends[1].sockets.size).toBeGreaterThan(0);
   });
 
+  it('lets a new client in at the connection limit, in place of a trickled upload but not of an honest one', async () => {
+    const backend = await startBackend((request, response) => request.resume().on('end', () => response.end('ok')));
+    const proxy = await proxyTo(transport, backend, { listener: { limits: { connections: 2 } } });
+    const [honest, trickling] = [await connectRaw(proxy.port), await connectRaw(proxy.port)];
+    const head = 'POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 20001\r\n\r\n';
+    honest.send(head + 'x'.repeat(20_000));
+    trickling.send(head);
+    await until(() => proxy.engine.requestsInFlight === 2);
+    await until(async () => trickling.send('x') && (await send(proxy.port)).status === 200);
+    await trickling.readToEnd();
+    honest.send('x');
+    expect(await honest.read('ok')).toContain('HTTP/1.1 200');
+  });
+
   it('lets a new client in at the connection limit, in place of one that dawdles over its head', async () => {
     const listener = { limits: { connections: 3 }, timeouts: { head: '1h' } };
     const proxy = await proxyTo(transport, await startBackend(), { listener });
