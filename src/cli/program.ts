@@ -29,7 +29,9 @@ export async function main(argv: string[]): Promise<number> {
     await program.parseAsync(argv, { from: 'user' });
   } catch (error) {
     if (!(error instanceof CommanderError)) throw error;
-    return error.exitCode === 0 ? Exit.Success : Exit.Usage;
+    if (error.exitCode === 0) return Exit.Success;
+    if (argv.includes('--json')) printJson({ error: error.message.replace(/^error: /, '') });
+    return Exit.Usage;
   }
   return status;
 }

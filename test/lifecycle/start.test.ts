@@ -109,6 +109,11 @@ describe('the command line', () => {
     expect(status).toBe(2);
   });
 
+  it('tells of bad usage as JSON too', async () => {
+    const { status, stdout } = await runBallast(['drain', '--json']);
+    expect([status, JSON.parse(stdout)]).toEqual([2, { error: "missing required argument 'pool/server'" }]);
+  });
+
   it('says that nothing is running, also as JSON, and spells out escapes', async () => {
     const { status, stdout, stderr } = await runBallast([
       'status',
