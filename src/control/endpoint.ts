@@ -1,9 +1,9 @@
 import { createServer, type IncomingMessage, type RequestListener, type Server } from 'node:http';
 import type { Duplex } from 'node:stream';
+import { Callers } from './endpoint-callers.ts';
 import type { HeldSocket } from './sockets.ts';
 import type { SupervisorLink } from './supervisor-link.ts';
 
-const MAX_CONNECTIONS = 1024;
 const REQUEST_MS = 10_000;
 
 type UpgradeListener = (request: IncomingMessage, socket: Duplex, head: Buffer) => void;
@@ -13,6 +13,7 @@ export class Endpoint {
   private server: Server | null = null;
   private key: string | undefined;
   private closing: Promise<unknown> = Promise.resolve();
+  private readonly callers = new Callers();
 
   constructor(
     private readonly supervisor: SupervisorLink,
@@ -29,10 +30,11 @@ export class Endpoint {
     const limits = { headersTimeout: REQUEST_MS, requestTimeout: REQUEST_MS, connectionsCheckingInterval: 2_000 };
     const server = createServer(limits, (request, response) => {
       response.once('close', () => server.listening || server.closeIdleConnections());
+      this.callers.asked(request.socket, response);
       this.onRequest(request, response);
     });
-    server.maxConnections = MAX_CONNECTIONS;
-    if (this.onUpgrade) server.on('upgrade', this.onUpgrade);
+    server.on('connection', (connection) => this.callers.admit(connection));
+    if (this.onUpgrade) server.on('upgrade', this.onUpgrade).on('upgrade', (_, link) => this.callers.forget(link));
     // A failed accept, for lack of descriptors, must not end the primary.
     server.on('error', () => {});
     // The server now owns the descriptor, so the handle is never closed.

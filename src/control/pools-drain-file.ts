@@ -29,6 +29,8 @@ export class DrainFile {
   readonly path: string;
   /** What it held when it was opened. */
   readonly found: Drains = new Map();
+  /** Why the file does not hold the present drains. */
+  failure: string | null = null;
   private written: string;
   private unreadable = false;
 
@@ -47,17 +49,20 @@ export class DrainFile {
     this.written = format(this.found);
   }
 
-  /** Writes only what is new. */
+  /** Writes only what is new, or has failed before. */
   save(drains: Drains): void {
     const text = format(drains);
-    if (text === this.written) return;
+    const isNew = text !== this.written;
+    if (!isNew && this.failure === null) return;
     this.written = text;
     try {
       if (this.unreadable) this.setAside();
       writeFileAtomic(this.path, text);
+      this.failure = null;
     } catch (error) {
-      const fields = { file: this.path, reason: messageOf(error) };
-      this.log.error(fields, 'cannot save the drains: this change will not survive a restart');
+      this.failure = messageOf(error);
+      const fields = { file: this.path, reason: this.failure };
+      if (isNew) this.log.error(fields, 'cannot save the drains: this change will not survive a restart');
     }
   }
 

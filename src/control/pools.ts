@@ -88,6 +88,11 @@ export class PoolRegistry {
     return this.require(name).overrides.removed.map((entry) => entry.name);
   }
 
+  /** Why a restart would not find the drains as they are now, if it would not. */
+  get unsaved(): string | null {
+    return this.file?.failure ?? null;
+  }
+
   /** A worker has ejected a server; every process is told. */
   eject(event: Ejection): void {
     this.pools.get(event.pool)?.records.get(event.address)?.eject(event);

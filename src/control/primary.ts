@@ -135,6 +135,7 @@ export class Primary {
   async reload(caller: string): Promise<ReloadReport> {
     this.supervisor.channel.tell('reloading', true);
     try {
+      await this.restoreSocket();
       const report = await this.applyFile();
       this.noteReload(null);
       const changes = report.changes.slice(0, MOST_CHANGES_LOGGED).map(({ kind, path }) => `${kind} ${path}`);
@@ -157,11 +158,13 @@ export class Primary {
     this.supervisor.channel.tell('reloading', true);
     this.log.info({ action: 'upgrade', caller }, 'upgrading');
     try {
+      await this.restoreSocket();
       this.deployment.checkpoint.writeAll();
       const { version, transport } = await this.supervisor.channel.call('upgrade');
       this.log.info({ from: VERSION, to: version }, 'upgraded');
       return { from: VERSION, to: version, transport };
     } catch (error) {
+      if (this.stopping) throw new AdminError(503, 'stopping', 'Ballast is stopping');
       const reason = messageOf(error);
       await this.deployment.dropSpareSockets();
       this.metrics.countUpgrade(false);
@@ -170,6 +173,12 @@ export class Primary {
     } finally {
       this.supervisor.channel.tell('reloading', false);
     }
+  }
+
+  private async restoreSocket(): Promise<void> {
+    await this.endpoints.restoreSocket(this.deployment.layout).catch((error) => {
+      this.log.error({ reason: messageOf(error) }, 'the admin socket was deleted, and cannot be made again');
+    });
   }
 
   private async applyFile(): Promise<ReloadReport> {

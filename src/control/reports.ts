@@ -70,4 +70,5 @@ export interface UpgradeReport {
 export interface ServersReport {
   pool: string;
   servers: ServerReport[];
+  warning?: string;
 }

@@ -1,4 +1,4 @@
-import { lstatSync, mkdirSync, unlinkSync } from 'node:fs';
+import { existsSync, lstatSync, mkdirSync, unlinkSync } from 'node:fs';
 import net from 'node:net';
 import { dirname } from 'node:path';
 import { getSystemErrorName } from 'node:util';
@@ -25,8 +25,9 @@ interface Bound {
 export class Sockets {
   private readonly bound = new Map<string, Bound>();
 
-  /** Throws an error whose `code` is the errno's name. */
+  /** A private socket whose file was deleted is bound anew. Throws an error whose `code` is the errno's name. */
   async bind({ key, address, private: isPrivate }: BindRequest): Promise<Bound> {
+    if (isPrivate && 'path' in address && !existsSync(address.path)) this.close(key);
     let bound = this.bound.get(key);
     if (bound === undefined) {
       bound = 'path' in address ? await bindPath(address.path, isPrivate) : bindPort(address.host, address.port);
@@ -38,11 +39,12 @@ export class Sockets {
   /** Closing a Unix socket also removes its file. */
   keep(keys: readonly string[]): void {
     const wanted = new Set(keys);
-    for (const [key, { handle }] of this.bound) {
-      if (wanted.has(key)) continue;
-      handle.close();
-      this.bound.delete(key);
-    }
+    for (const key of this.bound.keys()) if (!wanted.has(key)) this.close(key);
+  }
+
+  private close(key: string): void {
+    this.bound.get(key)?.handle.close();
+    this.bound.delete(key);
   }
 }
 

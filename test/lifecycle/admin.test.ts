@@ -1,7 +1,10 @@
+import { rmSync, statSync } from 'node:fs';
 import { request } from 'node:http';
+import { dirname } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { startInstance } from '../support/instance.ts';
 import { transports } from '../support/proxy.ts';
+import { connectRaw } from '../support/raw.ts';
 import { send, startApp, startPosting } from '../support/traffic.ts';
 import { until } from '../support/wait.ts';
 import { FAST_PROBES, poolOf, serverOf, temporaryFolder } from './helpers.ts';
@@ -64,6 +67,17 @@ describe('drain and enable', () => {
     const restarted = await startInstance(config);
     expect(await answerers(restarted, 4)).toBe('bbbb');
   });
+
+  it('warn of a drain that could not be saved, and save it when it is repeated', async () => {
+    const config = { ...poolOf([await startApp('a'), await startApp('b')]), state_dir: 'state' };
+    const instance = await startInstance(config);
+    const obstacle = instance.write('state', '');
+    const drained = await instance.cli('drain', 'app/a');
+    expect(drained).toMatchObject({ status: 0, stderr: expect.stringContaining('cannot be saved') });
+    rmSync(obstacle);
+    expect((await instance.api('POST', `${SERVERS}/a/drain`)).body.warning).toBeUndefined();
+    expect(JSON.parse(instance.read('state/drains.json')).drains.app).toHaveLength(1);
+  });
 });
 
 describe('editing a pool', () => {
@@ -89,6 +103,30 @@ describe('editing a pool', () => {
     expect(await answerers(instance, 4)).toBe('aabb');
     const actions = instance.logs.filter((line) => line.caller === 'socket').map((line) => line.action);
     expect(actions).toEqual(['add', 'reweight', 'remove', 'reload', 'reset', 'reset']);
+  });
+});
+
+describe('silent connections to the metrics port', () => {
+  it('keep out neither /ready nor the admin API, though they outnumber the descriptors', async () => {
+    const wrapper = ['sh', '-c', 'ulimit -n 200 && exec "$@"', 'sh'];
+    const instance = await startInstance(poolOf([await startApp('a')]), { wrapper });
+    const port = Number(new URL(instance.metricsUrl).port);
+    const silent = await Promise.all(Array.from({ length: 220 }, () => connectRaw(port)));
+    expect((await send(port, '/ready')).status).toBe(200);
+    expect(await instance.reload()).toMatchObject({ changes: [] });
+    expect(silent.some(({ ending }) => ending === null)).toBe(true);
+  });
+});
+
+describe('an admin socket that was deleted with its folder', () => {
+  it('comes back, private as before, at a HUP', async () => {
+    const instance = await startInstance(poolOf([await startApp('a')]));
+    const { socket } = (await instance.status()).admin;
+    rmSync(dirname(socket), { recursive: true });
+    instance.signal('SIGHUP');
+    await instance.logged('reloaded');
+    expect((await instance.status()).state).toBe('ready');
+    expect([socket, dirname(socket)].map((path) => statSync(path).mode & 0o777)).toEqual([0o600, 0o700]);
   });
 });
 
@@ -143,6 +181,10 @@ describe('the admin API', () => {
     ['POST', `${SERVERS}/a/drain`, { wiat: true }, 400, 'wiat'],
     ['POST', `${SERVERS}/a/drain`, { force: 'no' }, 400, 'true or false'],
     ['POST', `${SERVERS}/a/enable`, { wait: true, timeout: 5 }, 400, 'needs a unit'],
+    ['POST', `${SERVERS}/a/drain`, { force: true, timeout: '5s' }, 400, 'goes with'],
+    ['POST', `${SERVERS}/a/drain?wait=true`, { force: true }, 400, 'no query'],
+    ['POST', '/v1/reload', { dry_run: true }, 400, 'dry_run'],
+    ['POST', '/v1/upgrade', { dry_run: true }, 400, 'dry_run'],
     ['POST', SERVERS, { address: 'no-port' }, 400, 'no port'],
     ['POST', SERVERS, { address: '${HOME}:80' }, 400, '${'],
     ['PATCH', `${SERVERS}/a`, { weight: -1 }, 400, 'weight'],

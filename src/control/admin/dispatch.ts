@@ -31,6 +31,10 @@ export async function dispatch(
       response.setHeader('allow', found.map(({ route }) => route.method).join(', '));
       throw new AdminError(405, 'wrong_method', `this path takes ${response.getHeader('allow')}`);
     }
+    // A caller who wrote `?wait=true` would go on to restart a server that still has requests.
+    if (query && match.route.method !== 'GET') {
+      throw new AdminError(400, 'bad_request', 'this call takes no query: its options go in a JSON body');
+    }
     body = await readBody(request);
     primary.requireInCharge();
     const gone = new AbortController();

@@ -29,8 +29,9 @@ export function readFlag(body: Body, key: string): boolean {
 
 /** How long to wait, in milliseconds; null for not at all. */
 export function readWait(body: Body): number | null {
-  if (!readFlag(body, 'wait')) return null;
-  if (body.timeout === undefined) return DEFAULT_WAIT_MS;
+  const waits = readFlag(body, 'wait');
+  if (body.timeout === undefined) return waits ? DEFAULT_WAIT_MS : null;
+  if (!waits) throw badRequest('timeout goes with "wait": true');
   try {
     return Math.min(parseDuration(String(body.timeout)) || LONGEST_TIMER, LONGEST_TIMER);
   } catch (error) {

@@ -117,7 +117,12 @@ async function currentRows({ deployment, metrics }: AdminCall['primary']): Promi
 
 async function showServers({ primary, params }: AdminCall, target: string): Promise<ServersReport> {
   const rows = await currentRows(primary);
-  return { pool: params.pool, servers: reportServers(primary.deployment, rows, params.pool, target) };
+  const { unsaved } = primary.deployment.pools;
+  const warning =
+    unsaved === null
+      ? undefined
+      : `the drains cannot be saved in state_dir, so a restart will not keep them: ${unsaved}`;
+  return { pool: params.pool, servers: reportServers(primary.deployment, rows, params.pool, target), warning };
 }
 
 /** Runs `wait` until its limit. If another primary takes over meanwhile, that one gets the call and the time left. */

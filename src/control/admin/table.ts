@@ -2,12 +2,18 @@ import { reportCertificates } from '../../certs/report.ts';
 import { sendMetrics } from '../monitor.ts';
 import { describeStatus } from '../observe.ts';
 import { pageFile } from './dashboard.ts';
-import type { AdminRoute } from './route.ts';
+import { allowKeys } from './input.ts';
+import type { AdminCall, AdminRoute } from './route.ts';
 import * as servers from './servers.ts';
 import { tail } from './tail.ts';
 
 const POOL = '/v1/pools/:pool';
 const SERVER = `${POOL}/servers/:server`;
+
+function carryOut(order: 'reload' | 'upgrade', { primary, caller, body }: AdminCall): Promise<object> {
+  allowKeys(body);
+  return primary.change<object>(() => primary[order](caller));
+}
 
 /** Every call of the admin API; docs/admin-api.md describes them. */
 export const routes: AdminRoute[] = [
@@ -27,12 +33,8 @@ export const routes: AdminRoute[] = [
   { method: 'GET', path: '/', public: true, handle: pageFile },
   { method: 'GET', path: '/dashboard/:file', public: true, handle: pageFile },
   { method: 'GET', path: '/metrics', handle: ({ primary, response }) => sendMetrics(primary, response) },
-  { method: 'POST', path: '/v1/reload', handle: ({ primary, caller }) => primary.change(() => primary.reload(caller)) },
-  {
-    method: 'POST',
-    path: '/v1/upgrade',
-    handle: ({ primary, caller }) => primary.change(() => primary.upgrade(caller)),
-  },
+  { method: 'POST', path: '/v1/reload', handle: (call) => carryOut('reload', call) },
+  { method: 'POST', path: '/v1/upgrade', handle: (call) => carryOut('upgrade', call) },
   { method: 'GET', path: POOL, handle: servers.show },
   { method: 'POST', path: `${POOL}/reset`, handle: servers.reset },
   { method: 'POST', path: `${POOL}/servers`, handle: servers.add },
