@@ -1,7 +1,7 @@
 import { chromium } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { keepAsking } from '../support/asking.ts';
-import { startBackend } from '../support/backends.ts';
+import { startBackend, startScriptedBackend } from '../support/backends.ts';
 import { startInstance } from '../support/instance.ts';
 import { send } from '../support/raw.ts';
 import { findTool, hasTool } from '../support/tools.ts';
@@ -18,12 +18,13 @@ describe.runIf(hasTool('chromium'))('the dashboard', () => {
   afterAll(() => browser.close());
 
   async function open(options = {}) {
-    const answer =
-      (status) =>
-      ({ url }, response) =>
-        response.writeHead(url.startsWith('/<') ? 500 : status()).end();
-    const faults = { b: 200 };
-    const backends = { a: await startBackend(answer(() => 200)), b: await startBackend(answer(() => faults.b)) };
+    const faults = { a: 200, b: 200 };
+    // Scripted, since node:http refuses a path with a control byte.
+    const start = (name) =>
+      startScriptedBackend((socket, head) => {
+        socket.write(`HTTP/1.1 ${head.startsWith('GET /<') ? 500 : faults[name]} \r\nContent-Length: 0\r\n\r\n`);
+      });
+    const backends = { a: await start('a'), b: await start('b') };
     const servers = Object.entries(backends).map(([name, { address }]) => ({ name, address }));
     const instance = await startInstance({ pools: { app: { servers } }, admin: { bind: '127.0.0.1:0', token: TOKEN } });
     const page = await browser.newPage(options);
