@@ -5,6 +5,7 @@ import type { ConfigFile } from '../schema/file.ts';
 import { type MatchEntry, type RouteEntry, route as routeSchema } from '../schema/route.ts';
 import type { Context } from './context.ts';
 import { buildRules } from './rules.ts';
+import { checkActions, checkMatch } from './slips.ts';
 
 const ACTIONS = ['pool', 'split', 'redirect', 'respond'] as const;
 const TCP_KEYS = new Set(['name', 'match', 'pool', 'split', 'allow', 'deny', 'rate_limit', 'timeouts']);
@@ -48,6 +49,7 @@ function buildRoute(entry: RouteEntry, path: ConfigPath, file: ConfigFile, conte
   if (actions.length === 0) context.error(path, 'needs one of "pool", "split", "redirect" and "respond"');
   if (actions.length > 1) context.error([...path, actions[1]], `cannot stand beside "${actions[0]}"`);
   if (match.listener.some((name) => file.listeners[name]?.mode === 'tcp')) checkTcpRoute(entry, match, path, context);
+  checkActions(entry, path, context);
   const pools = buildPools(entry, path, context);
   return { ...buildRules(entry, match, path, context), ...labelOf(entry, path, context), match, pools };
 }
@@ -76,6 +78,7 @@ function buildMatch(entry: MatchEntry | null, path: ConfigPath, context: Context
     }));
   const nested = (key: 'not' | 'any') =>
     (entry?.[key] ?? []).map((each, i) => buildMatch(each, [...path, key, i], context));
+  if (entry !== null) checkMatch(entry, path, context);
   entry?.listener.forEach((name, index) => {
     context.expectDeclared('listener', name, [...path, 'listener', index]);
   });
