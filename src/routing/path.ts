@@ -88,6 +88,11 @@ export function otherReadings(sent: string): string[] {
   return [...merged];
 }
 
+/** Whether a lenient server would find a `..` segment in a path whose plain ones are resolved. */
+export function hidesTwoDots(sent: string): boolean {
+  return /(?:[/\\]|%2f|%5c)(?:\.|%2e){2}(?:[/\\;]|%2f|%5c|%3b|$)/i.test(sent);
+}
+
 /** Percent-encodes each character of latin1 text that `unsafe`, a global regex, finds. */
 export function escapeBytes(text: string, unsafe: RegExp): string {
   return text.replace(unsafe, (char) => ESCAPES[char.charCodeAt(0) & 0xff]);

@@ -1,7 +1,7 @@
 import { utf8AsLatin1 } from '../base/latin1.ts';
 import { Regex } from '../base/regex.ts';
 import type { MatchConfig, RouteConfig } from '../config/model.ts';
-import { escapeBytes, hasSegmentPrefix, normalisePath, normalisePrefix, resolveDots } from './path.ts';
+import { escapeBytes, hasSegmentPrefix, hidesTwoDots, normalisePath, normalisePrefix, resolveDots } from './path.ts';
 import type { Request } from './request.ts';
 import { UrlTemplate } from './url-template.ts';
 import { capture, compileGroups } from './variables.ts';
@@ -22,13 +22,16 @@ export class Rewrite {
     this.prefix = escapeBytes(utf8AsLatin1(config.add_prefix), /[^!-~]/g).replace(/\/$/, '');
   }
 
-  /** The new target; null if the pieces made a dot segment, as `/files/{1}` does of `/static../secret`. */
+  /**
+   * The new target; null if the pieces made a dot segment, as `/files/{1}` does of `/static../secret`. So too for a
+   * hidden one, which would climb from another place than the one that the guards were asked about.
+   */
   apply(request: Request): string | null {
     if (request.sentPath() === '*') return '*';
     const stripped = this.stripPrefix(request);
     const replaced = this.replace(request, stripped);
     const path = replaced === null ? stripped : replaced.split('?', 1)[0];
-    if (resolveDots(path) !== path) return null;
+    if (resolveDots(path) !== path || hidesTwoDots(path)) return null;
     const query = replaced !== null && this.to?.hasQuery ? '' : request.querySuffix();
     return this.prefix + path + (replaced === null ? query : joinQueries(replaced.slice(path.length), query));
   }

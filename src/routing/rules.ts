@@ -3,7 +3,7 @@ import type { Config, ListenerConfig, RouteConfig } from '../config/model.ts';
 import type { Reply } from '../message/reply.ts';
 import { type Blocks, requireBlock } from '../state/blocks.ts';
 import type { Guards } from './guards.ts';
-import { escapeBytes, otherReadings } from './path.ts';
+import { escapeBytes, hidesTwoDots, otherReadings } from './path.ts';
 import { redirection } from './replies.ts';
 import type { Entrance, Request } from './request.ts';
 import { Route } from './route.ts';
@@ -59,13 +59,25 @@ export class Rules implements Entrance {
   /** The first route that matches. */
   match(request: Request): Route | null {
     const route = this.find(request);
-    if (this.guarded && route !== null && request.mayBeAmbiguous)
-      request.otherGuards = this.otherGuards(request, route);
+    if (route === null || !request.mayBeAmbiguous) return route;
+    if (hidesTwoDots(request.sentPath()) && this.leavesRoutes(request)) return null;
+    if (this.guarded) request.otherGuards = this.otherGuards(request, route);
     return route;
   }
 
   private find(request: Request): Route | null {
     return this.index.find(request.hostSpan, this.index.usesPaths ? request.pathSpan() : NO_PATH, request);
+  }
+
+  /** Where only `/api` is served, `/api/..%2Fadmin` must not reach what no route offers. */
+  private leavesRoutes(request: Request): boolean {
+    const leaves = otherReadings(request.sentPath()).some((reading) => {
+      request.assumePath(reading);
+      const other = this.find(request);
+      return other === null || (other.guards === null && (other.config.respond?.status ?? 0) >= 400);
+    });
+    request.assumePath(null);
+    return leaves;
   }
 
   /** A server may take `/public%2F..%2Fadmin` for `/admin`, so that route's guards must let it in as well. */

@@ -95,6 +95,25 @@ describe('a guarded path', () => {
     expect(send(site, '/pkg/@scope%2Fname').status).toBe(200);
   });
 
+  it.each(['..%2F', '%2e%2e%2f', '..;/', '..%5C', 'x%2F..%2F..%2F'])('is not reached through a rewrite by %s', (up) => {
+    const rewrite = { strip_prefix: '/api' };
+    const site = rulesOf([
+      { match: { path_prefix: '/api/admin' }, allow: '10.0.0.0/8', rewrite },
+      { match: { path_prefix: '/api' }, rewrite },
+      { rewrite: { add_prefix: '/public' } },
+    ]);
+    expect(send(site, `/api/${up}admin`).status).toBe(400);
+    expect(send(site, `/${up}admin`).status).toBe(400);
+    expect(send(site, '/api/a..%2F..b')).toMatchObject({ target: '/a..%2F..b' });
+  });
+
+  it.each([[[]], [[{ respond: 404 }]]])('is also one that no route offers (%#)', (rest) => {
+    const site = rulesOf([{ match: { path_prefix: '/api' } }, ...rest]);
+    expect(send(site, '/api/..%2Fadmin').status).toBe(404);
+    expect(send(site, '/api/..;/admin').status).toBe(404);
+    expect(send(site, '/api/a/..%2Fb')).toMatchObject({ target: '/api/a/..%2Fb' });
+  });
+
   it('is never reached by a server that decodes before it resolves', () => {
     fc.assert(
       fc.property(pathsOf(...DOTS, '%2F', '%2f'), (path) => {
