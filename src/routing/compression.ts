@@ -81,7 +81,8 @@ export class Compression {
     const { types } = this;
     const type = contentType.split(';', 1)[0].trim().toLowerCase();
     if (types.has(type)) return true;
-    return (types.has(`${type.split('/', 1)[0]}/*`) || types.has('*/*')) && !ONLY_BY_NAME.test(type);
+    const patterns = [type.replace(/\/.*/, '/*'), type.replace(/\/[^/]*\+/, '/*+'), '*/*'];
+    return patterns.some((pattern) => types.has(pattern)) && !ONLY_BY_NAME.test(type);
   }
 }
 

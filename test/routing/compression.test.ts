@@ -39,6 +39,13 @@ describe.each(ways)('compression on %s over %s', (...way) => {
     expect(fresh).toMatchObject({ status: 304, headers: { etag: 'W/"v1"', vary: 'Accept-Encoding' } });
   });
 
+  it('knows JSON and XML by the suffix of their type', async () => {
+    const site = await start(({ url }, response) => response.setHeader('content-type', `application${url}`).end(PAGE));
+    const encodingOf = async (path) => (await site.ask(path, accepting('gzip'))).headers['content-encoding'];
+    const paths = ['/problem+json', '/rss+xml', '/epub+zip', '/grpc+json'];
+    expect(await Promise.all(paths.map(encodingOf))).toEqual(['gzip', 'gzip', undefined, undefined]);
+  });
+
   it('leaves alone what must not or need not be compressed', async () => {
     const answers = {
       '/range': [206, { ...HTML, 'content-range': 'bytes 0-4/100' }],

@@ -128,15 +128,17 @@ const mirror = s.section(
 const COMPRESSIBLE = [
   'text/*',
   'application/json',
+  'application/*+json',
   'application/javascript',
   'application/xml',
+  'application/*+xml',
   'application/wasm',
   'image/svg+xml',
 ];
 
 const mediaType = s.string('media type', (value) => {
-  if (/^[\w.+*-]+\/[\w.+*-]+$/.test(value)) return value.toLowerCase();
-  throw new Error(`"${value}" is no media type, such as text/html or "text/*"`);
+  if (/^(?:\*\/\*|[\w.+-]+\/(?:\*|\*\+\w+|[\w.+-]+))$/.test(value)) return value.toLowerCase();
+  throw new Error(`"${value}" is no media type, such as text/html, "text/*" or "application/*+json"`);
 });
 
 const compress = s.section({
