@@ -1,5 +1,12 @@
 /** Rules in words, for `explain`. */
-import type { HeaderRules, MatchConfig, RateLimitConfig, RouteConfig, ValueMatch } from '../config/model.ts';
+import type {
+  HeaderRules,
+  MatchConfig,
+  PoolConfig,
+  RateLimitConfig,
+  RouteConfig,
+  ValueMatch,
+} from '../config/model.ts';
 import { allHold, compileConditions, MATCH_KEYS, type MatchKey } from './conditions.ts';
 import type { Request } from './request.ts';
 
@@ -86,6 +93,14 @@ export function describeRules(route: RouteConfig): string[] {
     compress && `compress with ${alternatives(compress.encodings)}`,
   ];
   return rules.filter((rule): rule is string => typeof rule === 'string' && rule !== '');
+}
+
+/** What the pool, and not the route, does with a request's fields. */
+export function describePool({ sticky, pass_host }: PoolConfig): string[] {
+  return [
+    ...(sticky ? [`keep the client on one server by the cookie ${sticky.cookie}`] : []),
+    ...(pass_host ? [] : ['give each server its own address as Host']),
+  ];
 }
 
 function describeLimit({ requests, per, burst, by }: RateLimitConfig): string {

@@ -1,16 +1,18 @@
 /** Takes one request through the very rules that the workers run, and tells what each did. */
 import type { Config, ListenerConfig, RouteConfig } from '../config/model.ts';
-import { Field } from '../message/fields.ts';
+import { Field, FieldName } from '../message/fields.ts';
 import { Head } from '../message/head.ts';
 import type { Peer } from '../message/peer.ts';
 import type { Reply } from '../message/reply.ts';
 import { BlockAllocator } from '../state/blocks.ts';
 import { compileConditions } from './conditions.ts';
-import { describeMiss, describeRules } from './describe.ts';
+import { describeMiss, describePool, describeRules } from './describe.ts';
 import { BAD_REQUEST, refusal } from './replies.ts';
 import { Request } from './request.ts';
 import { ruleBlocks } from './rule-blocks.ts';
 import { compileRules, type Route, servesListener } from './rules.ts';
+
+const HOST = new FieldName('Host');
 
 export interface Explanation {
   listener: string;
@@ -44,16 +46,19 @@ export function explainRequest(config: Config, listener: ListenerConfig, head: H
   const forwarded = reply === null && head.version !== 'tcp';
   if (forwarded) route?.prepare(request);
   const pools = reply === null ? (route?.config.pools ?? []) : [];
+  const heaviest = pools.toSorted((a, b) => b.weight - a.weight)[0]?.pool;
+  const pool = config.pools.find(({ name }) => name === heaviest);
+  if (forwarded && pool?.pass_host === false) head.set(HOST, "(the server's own address)");
   return {
     listener: listener.name,
     client: request.clientAddress,
     path: request.path(),
     route: route?.config.label ?? null,
     line: route?.config.line ?? null,
-    pool: pools.toSorted((a, b) => b.weight - a.weight)[0]?.pool ?? null,
+    pool: heaviest ?? null,
     pools,
     missed,
-    rules: rulesMet(route, request, early),
+    rules: [...rulesMet(route, request, early), ...(forwarded && pool ? describePool(pool) : [])],
     request: forwarded ? { method: head.method, target: head.target(), headers: fieldsOf(head) } : null,
     response: reply === null ? null : responseOf(reply, route, request),
   };
@@ -64,6 +69,7 @@ function whyMissed(route: RouteConfig, request: Request): string {
     return `it serves ${route.match.listener.join(', ') || 'the HTTP listeners'}, not ${request.listener.name}`;
   }
   const failed = compileConditions(route.match).filter((condition) => !condition.holds(request));
+  if (failed.length === 0) return 'a server may read a ".." into the path, which leads out of every route';
   return failed.map(({ key }) => describeMiss(key, route.match, request)).join('; ');
 }
 
@@ -72,7 +78,8 @@ function admitAtOnce(route: Route, request: Request): Reply | null {
     const refused = guards?.checkAtOnce(request) ?? guards?.last ?? null;
     if (refused !== null) return refused;
   }
-  return route.act(request);
+  const limit = route.config.limits.body_size ?? request.listener.limits.body_size;
+  return route.act(request) ?? (limit !== 0 && request.head.contentLength > limit ? refusal(413, 'too_large') : null);
 }
 
 function rulesMet(route: Route | null, request: Request, early: Reply | null): string[] {

@@ -16,7 +16,7 @@ afterAll(() => rmSync(folder, { recursive: true }));
 writeFileSync(
   file,
   `listeners:
-  web: { bind: ":8080", deny: [198.51.100.0/24] }
+  web: { bind: ":8080", deny: [198.51.100.0/24], limits: { body_size: 1KiB } }
   old: { bind: ":8081", redirect: { to: https, port: 443 } }
   db: { bind: ":5432", mode: tcp, pool: postgres }
 routes:
@@ -33,7 +33,7 @@ routes:
   - { name: late, match: { path_prefix: /api/v2 }, pool: canary }
 pools:
   app: { servers: [127.0.0.1:9001] }
-  canary: { servers: [127.0.0.1:9002] }
+  canary: { servers: [127.0.0.1:9002], pass_host: false, sticky: { cookie: seat, secret: one-for-every-instance } }
   postgres: { servers: [127.0.0.1:9003] }
 `,
 );
@@ -85,6 +85,14 @@ describe('ballast explain', () => {
         X-Client: 192.0.2.7
       "
     `);
+  });
+
+  it('tells what the pool does to a request, and that a body is over its limit', async () => {
+    const { rules, request } = await explain('http://a.test/', '-H', 'Cookie: beta=1');
+    expect(rules).toEqual([expect.stringContaining('cookie seat'), expect.stringContaining('as Host')]);
+    expect(request.headers).toContainEqual(['Host', "(the server's own address)"]);
+    const { response } = await explain('http://a.test/api', '-X', 'POST', '-H', 'Content-Length: 1025');
+    expect(response).toMatchObject({ status: 413, cause: 'too_large' });
   });
 
   it('takes a method and headers', async () => {
