@@ -89,6 +89,16 @@ describe('starting', () => {
     await send(demo.port, '/demo/break/b');
     for (let i = 0; i < 6; i++) expect((await send(demo.port)).text).toMatch(/backend [ac]/);
   });
+
+  it('ends a demo whose port is taken', async () => {
+    const installed = releases();
+    installed.install('1.0.0');
+    const env = { BALLAST_DEMO_HTTP: (await startApp('a')).address.split(':')[1] };
+    for (const name of ['HTTPS', 'METRICS', 'A', 'B', 'C']) env[`BALLAST_DEMO_${name}`] = '0';
+    const demo = new Instance('', { args: ['demo'], program: installed.program, env });
+    expect(await demo.exited).toBe(1);
+    expect(demo.stderr).toContain(env.BALLAST_DEMO_HTTP);
+  });
 });
 
 describe('the command line', () => {

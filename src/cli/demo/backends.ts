@@ -24,6 +24,8 @@ export async function startBackends(): Promise<void> {
   for (const [index, name] of NAMES.entries()) {
     const variable = `BALLAST_DEMO_${name.toUpperCase()}`;
     const server = createServer((request, response) => answer(name, faults, request, response));
+    // Otherwise a demo that failed to start would never exit.
+    server.unref();
     const listen = (port: number) => once(server.listen(port, '127.0.0.1'), 'listening');
     await listen(Number(process.env[variable] || FIRST_PORT + index)).catch(() => listen(0));
     process.env[variable] = String((server.address() as AddressInfo).port);
