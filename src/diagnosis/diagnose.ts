@@ -32,6 +32,7 @@ const WINDOWS = [
   { ms: HISTORY_MS, weight: 0.08 },
 ];
 const CURRENT_WEIGHT = 0.5;
+const AS_BAD = 0.99;
 const MAX_FINDINGS = 20;
 
 export interface Diagnosis {
@@ -54,7 +55,12 @@ export function diagnose(history: History, present: Present): Diagnosis {
   for (const [i, window] of windows.entries()) {
     for (const found of RULES.flatMap((rule) => rule(window))) {
       const key = keyOf(found.cause, found.pool ?? '', found.server ?? '', found.listener ?? '');
-      if (!byKey.has(key)) byKey.set(key, { ...found, weight: found.standing ? 1 : WINDOWS[i].weight });
+      const { weight } = WINDOWS[i];
+      const known = byKey.get(key);
+      if (known === undefined) byKey.set(key, { ...found, weight: found.standing ? 1 : weight });
+      // A fault that has lasted is told in the larger and steadier numbers.
+      else if (weight >= CURRENT_WEIGHT && found.harm >= known.harm * AS_BAD)
+        Object.assign(known, { evidence: found.evidence, next: found.next });
     }
   }
   const findings = foldPools(withoutSymptoms([...byKey.values()]), present)

@@ -51,6 +51,17 @@ describe('the diagnosis', () => {
     expect(time.history.intervals.length).toBeLessThan(45);
   });
 
+  it('tells a fault over as long as it has lasted, up to 15 seconds', () => {
+    const time = timeline();
+    const after = (seconds) => {
+      time.pass(seconds, only('b', { cause: 'server_error' }));
+      return time.diagnose().findings[0].evidence;
+    };
+    time.pass(60);
+    expect(after(2)).toMatch(/^40 of 40 .* 2 s/);
+    expect(after(60)).toMatch(/^300 of 300 .* 15 s/);
+  });
+
   it('puts a present fault before a worse one that has passed, and forgets both in time', () => {
     const time = timeline();
     time.pass(30, only('a', { cause: 'connect_refused' }));
