@@ -9,7 +9,7 @@ import type { Overview, PoolView, ServerView, WorkerView } from './view.ts';
 const SERVER = layouts.server.at;
 const WORKER = layouts.worker.at;
 const SERVERS_SHOWN = 50;
-const FAILURES_SHOWN = 12;
+const FAILURES_SHOWN = 8;
 const CERTIFICATES_SHOWN = 20;
 
 /** The last few seconds. */

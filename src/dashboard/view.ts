@@ -57,6 +57,9 @@ export interface CertificateView {
 export interface FindingView {
   side: string;
   cause: string;
+  pool: string | null;
+  server: string | null;
+  listener: string | null;
   evidence: string;
   next: string;
   current: boolean;

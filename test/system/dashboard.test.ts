@@ -81,6 +81,8 @@ describe.runIf(hasTool('chromium'))('the dashboard', () => {
     await page.getByText('server_error').waitFor();
 
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
+    for (const cell of ['td.what', 'td.change'])
+      expect((await page.locator(cell).first().boundingBox()).width).toBeGreaterThan(280);
     const red = () => page.evaluate(() => Number(getComputedStyle(document.body).backgroundColor.match(/\d+/)[0]));
     expect(await red()).toBeGreaterThan(200);
     await page.emulateMedia({ colorScheme: 'dark' });

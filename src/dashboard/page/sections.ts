@@ -1,5 +1,5 @@
 import type { Entry } from '../../telemetry/entry.ts';
-import type { Overview, PoolView, ServerView } from '../view.ts';
+import type { FindingView, Overview, PoolView, ServerView } from '../view.ts';
 import { type Child, h } from './dom.ts';
 import { amount, clock, duration, percent, span } from './words.ts';
 
@@ -47,6 +47,11 @@ function withCommand(text: string): Child {
   return at < 0 ? text : [text.slice(0, at), h('code', {}, text.slice(at))];
 }
 
+function headline({ cause, pool, server, listener }: FindingView): string {
+  const place = [pool ?? listener, server].filter(Boolean).join('/');
+  return [place, cause.replaceAll('_', ' ')].filter(Boolean).join(': ');
+}
+
 export function findings({ diagnosis }: Overview, all: boolean): Child {
   const { findings, requests, seconds } = diagnosis;
   if (findings.length === 0) {
@@ -55,11 +60,11 @@ export function findings({ diagnosis }: Overview, all: boolean): Child {
   }
   const cards = findings
     .slice(0, all ? undefined : FINDINGS_OPEN)
-    .map(({ side, cause, evidence, next, current }) =>
+    .map(({ side, evidence, next, current }, i) =>
       h(
         `article.card.finding.${side}.${current ? '' : 'past'}`,
         {},
-        h('h2', {}, h('span.side', {}, side), cause.replaceAll('_', ' '), !current && h('span.muted', {}, 'earlier')),
+        h('h2', {}, h('span.side', {}, side), headline(findings[i]), !current && h('span.muted', {}, 'earlier')),
         h('p', {}, evidence),
         h('p.muted', {}, withCommand(next)),
       ),
