@@ -17,6 +17,7 @@ const FEWEST_SLOW = 4;
 const FEWEST_FOR_A_YARDSTICK = 3;
 const FEWEST_FOR_A_PAST = 20;
 const FEWEST_HELD = 4;
+const NOTHING = { sum: 0, count: 0 };
 
 interface Yardstick {
   ms: number;
@@ -44,14 +45,12 @@ export function slowServers(window: Window): Suspicion[] {
     const spreads = keys.map((key) => firstBytes(window.rows, [key]));
     const measured = spreads.filter(({ count }) => count >= FEWEST_FOR_A_YARDSTICK).sort((a, b) => a.mean - b.mean);
     // The better half, pooled: one lucky server is no yardstick, and nor is a second slow one.
-    const better = measured.slice(0, Math.ceil(measured.length / 2));
+    const better = new Set(measured.slice(0, Math.ceil(measured.length / 2)));
+    const pooled = [...better].reduce((all, it) => ({ sum: all.sum + it.sum, count: all.count + it.count }), NOTHING);
     const [past, longAgo] = [firstBytes(window.earlier), firstBytes(window.longAgo)];
     return servers.flatMap((server, i) => {
-      const yardsticks = yardsticksOf(
-        better.filter((peer) => peer !== spreads[i]),
-        past,
-        longAgo,
-      );
+      const own = better.has(spreads[i]) ? spreads[i] : NOTHING;
+      const yardsticks = yardsticksOf({ sum: pooled.sum - own.sum, count: pooled.count - own.count }, past, longAgo);
       const yardstick = yardsticks.find((each) => isSlow(spreads[i], each));
       const row = window.rows.server[keys[i]];
       return yardstick === undefined || isLossy(row) ? [] : blame(window, server, spreads[i], yardstick, row);
@@ -59,10 +58,10 @@ export function slowServers(window: Window): Suspicion[] {
   });
 }
 
-function yardsticksOf(peers: Spread[], past: Spread, longAgo: Spread): Yardstick[] {
+function yardsticksOf(peers: typeof NOTHING, past: Spread, longAgo: Spread): Yardstick[] {
   const yardsticks: Yardstick[] = [];
-  if (peers.length > 0) {
-    const ms = peers.reduce((sum, it) => sum + it.sum, 0) / peers.reduce((count, it) => count + it.count, 0);
+  if (peers.count > 0) {
+    const ms = peers.sum / peers.count;
     yardsticks.push({ ms, margin: OVER_PEERS_MS, words: `, against ${formatMs(ms)} for others in its pool` });
   }
   if (past.count >= FEWEST_FOR_A_PAST) {
