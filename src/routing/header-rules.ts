@@ -5,10 +5,9 @@ import { FieldName } from '../message/fields.ts';
 import type { Head } from '../message/head.ts';
 import { FixedLine } from './fixed-line.ts';
 import { looksLike } from './forwarding.ts';
+import { compileRelocation } from './relocation.ts';
 import type { Request } from './request.ts';
 import { compileGroups, compileReader } from './variables.ts';
-
-const LOCATION = new FieldName('Location');
 
 interface Addition {
   addTo(head: Head, request: Request): void;
@@ -51,22 +50,6 @@ export class HeaderEdits {
     }
     return false;
   }
-}
-
-function compileRelocation(rules: HeaderRules['relocate'], match: MatchConfig): (head: Head, request: Request) => void {
-  const compiled = rules.map(([prefix, template]) => {
-    const parts = parseTemplate(template);
-    const readers = parts.map((part) => compileReader(part, match));
-    return { prefix: utf8AsLatin1(prefix), readers, readGroups: compileGroups(parts, match) };
-  });
-  return (head, request) => {
-    const location = head.get(LOCATION);
-    if (location === null) return;
-    const rule = compiled.find(({ prefix }) => location.startsWith(prefix));
-    if (rule === undefined) return;
-    const groups = rule.readGroups(request);
-    head.set(LOCATION, rule.readers.map((read) => read(request, groups)).join('') + location.slice(rule.prefix.length));
-  };
 }
 
 function compileAddition(text: string, template: string, match: MatchConfig): Addition {

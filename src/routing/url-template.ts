@@ -12,7 +12,7 @@ const NOT_IN_PATH = /[^!-~]|[\\#]/g;
 const NOT_IN_QUERY = /[^!-~]|[\\#&=+;]/g;
 const NOT_IN_PARAMETER = /[^\w.~%+-]/g;
 /** An origin that the next character could still extend. */
-const OPEN_ORIGIN = /^(?:[a-z][a-z\d+.-]*:)?\/\/[^/?#]*$/i;
+export const OPEN_ORIGIN = /^(?:[a-z][a-z\d+.-]*:)?\/\/[^/?#]*$/i;
 
 interface Piece {
   readonly read: Reader;
@@ -44,6 +44,13 @@ export class UrlTemplate {
   }
 
   render(request: Request, groups: readonly string[]): string {
+    const url = this.expand(request, groups);
+    // To a browser, `//evil.test` is another host.
+    return this.absolute ? url : url.replace(/^\/*/, '/');
+  }
+
+  /** For the beginning of a URL, whose rest the caller adds. */
+  expand(request: Request, groups: readonly string[]): string {
     let url = '';
     for (const { read, unsafe, mayNameHost } of this.pieces) {
       const value = escapeBytes(read(request, groups), unsafe);
@@ -51,8 +58,7 @@ export class UrlTemplate {
       if (this.absolute && !mayNameHost && /^[^/]/.test(value) && OPEN_ORIGIN.test(url)) url += '/';
       url += value;
     }
-    // To a browser, `//evil.test` is another host.
-    return this.absolute ? url : url.replace(/^\/*/, '/');
+    return url;
   }
 }
 

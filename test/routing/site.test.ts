@@ -97,13 +97,22 @@ describe.each(ways)('a site on %s over %s', (...way) => {
   });
 
   it("replaces the beginning of a server's Location", async () => {
-    const relocate = { 'http://inner/a/': '/first/', 'http://inner/': 'https://{host}/' };
+    const relocate = { 'http://inner/a/': '/first/', 'http://inner/': 'https://{host}/', 'http://b': 'https://b' };
     const handler = ({ headers }, response) => response.writeHead(302, { location: headers['x-to'] }).end();
     const site = await startSite(way, [{ response_headers: { relocate } }], { handler });
     const moved = async (to) => (await site.ask('/', { headers: { 'x-to': to } })).headers.location;
     expect(await moved('http://inner/a/b?c')).toBe('/first/b?c');
     expect(await moved('http://inner/b')).toBe('https://a.test/b');
+    expect(await moved('http://b.test:81/')).toBe('https://b.test:81/');
     expect(await moved('http://other/http://inner/')).toBe('http://other/http://inner/');
+  });
+
+  it("never lets the path in a server's Location become its host", async () => {
+    const relocate = { 'http://inner/app': 'https://a.test', 'http://inner/': '/' };
+    const handler = ({ url }, response) => response.writeHead(302, { location: `http://inner${url}/` }).end();
+    const site = await startSite(way, [{ response_headers: { relocate } }], { handler });
+    for (const path of ['//b.test', '/\\b.test', '/app.b.test', '/app@b.test'])
+      expect(new URL((await site.ask(path)).headers.location, 'https://a.test').host).toBe('a.test');
   });
 
   it('redirects and responds by itself', async () => {
