@@ -16,7 +16,7 @@ import { OVERLOADED } from './gate-replies.ts';
 import { GateRules } from './gate-rules.ts';
 import { Spread } from './gate-spread.ts';
 import { ListenerTls } from './gate-tls.ts';
-import type { Session } from './site.ts';
+import { GAVE_WAY, type Session } from './site.ts';
 
 export interface GateHost {
   serve(peer: Peer, protocol: Protocol): Session;
@@ -239,7 +239,7 @@ export class Gate implements AcceptHandler, Gatekeeper {
     while (oldest?.over) oldest = oldest.newer;
     if (oldest === null || now - oldest.acceptedAt < EVICTION_AGE_MS) return this.host.makeRoom?.() ?? false;
     this.unseat(oldest);
-    oldest.refuse(oldest.queued ? 'overloaded' : 'client_timeout', 'gave way at the connection limit', null);
+    oldest.refuse(oldest.queued ? 'overloaded' : 'client_timeout', GAVE_WAY, null);
     return true;
   }
 

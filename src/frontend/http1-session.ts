@@ -21,7 +21,7 @@ import { Head } from '../message/head.ts';
 import type { Peer } from '../message/peer.ts';
 import { hasNoBody } from '../message/rules.ts';
 import { type ClientEvents, type ClientStream, NO_CLIENT_EVENTS } from '../message/stream.ts';
-import type { Session, Site } from './site.ts';
+import { GAVE_WAY, type Session, type Site } from './site.ts';
 
 const enum State {
   /** Waiting for a head, or inside one. */
@@ -37,7 +37,6 @@ const enum State {
 const DISCARD_LIMIT = 64 * 1024;
 /** At the connection limit, a connection without a whole request for this long gives its place to a new one. */
 const GIVE_WAY_TICKS = 1000 / TICK_MS;
-const GAVE_WAY = 'gave way at the connection limit';
 
 /** A client's HTTP/1 connection. It serves one request at a time, and so is its own stream. */
 export class Http1Session extends Http1Endpoint implements Session, ClientStream {

@@ -7,7 +7,7 @@ import { Code, ConnectionError, LARGEST_STREAM_ID, nameOfCode, Setting } from '.
 import type { Cause } from '../message/causes.ts';
 import type { Peer } from '../message/peer.ts';
 import { Http2ClientStream } from './http2-stream.ts';
-import type { Session, Site } from './site.ts';
+import { GAVE_WAY, type Session, type Site } from './site.ts';
 
 const enum State {
   AwaitingSettings,
@@ -83,7 +83,13 @@ export class Http2Session extends Http2Endpoint<Http2ClientStream> implements Se
   }
 
   giveWay(): boolean {
-    if (this.streams.open.length > 0 || this.state === State.Closed) return false;
+    const { open } = this.streams;
+    if (this.state === State.Closed) return false;
+    if (open.length > 0) {
+      if (!open.every((stream) => stream.events.trickles())) return false;
+      this.end('reset', 'client_timeout', GAVE_WAY);
+      return true;
+    }
     if (currentTick() - this.waitingSince < GIVE_WAY_TICKS) return false;
     this.writer.goAway(this.lastServedId, Code.NoError, '');
     this.end(this.writer.congested ? 'reset' : 'finish', 'client_aborted', '');

@@ -6,6 +6,8 @@ import type { Head } from '../message/head.ts';
 import type { Peer } from '../message/peer.ts';
 import type { ClientStream } from '../message/stream.ts';
 
+export const GAVE_WAY = 'gave way at the connection limit';
+
 /** A listener, as the connections that it accepted see it. It outlives reloads; `config` is always the newest. */
 export interface Site {
   readonly config: ListenerConfig;

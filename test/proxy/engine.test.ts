@@ -1,5 +1,6 @@
 import { Agent } from 'node:http';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { connectFrames, post } from '../http2/frames.ts';
 import { startBackend } from '../support/backends.ts';
 import { proxyTo, startProxy, transports } from '../support/proxy.ts';
 import { connectRaw, send } from '../support/raw.ts';
@@ -87,16 +88,22 @@ describe.each(transports)("a worker's engine on the %s transport", (transport) =
     expect(backends[1].sockets.size).toBeGreaterThan(0);
   });
 
-  it('lets a new client in at the connection limit, in place of a trickled upload but not of an honest one', async () => {
+  it('lets a new client in at the connection limit, in place of trickled uploads but not of an honest one', async () => {
     const backend = await startBackend((request, response) => request.resume().on('end', () => response.end('ok')));
-    const proxy = await proxyTo(transport, backend, { listener: { limits: { connections: 2 } } });
+    const proxy = await proxyTo(transport, backend, { listener: { limits: { connections: 3 } } });
     const [honest, trickling] = [await connectRaw(proxy.port), await connectRaw(proxy.port)];
     const head = 'POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 20001\r\n\r\n';
     honest.send(head + 'x'.repeat(20_000));
     trickling.send(head);
-    await until(() => proxy.engine.requestsInFlight === 2);
-    await until(async () => trickling.send('x') && (await send(proxy.port)).status === 200);
-    await trickling.readToEnd();
+    const overHttp2 = await connectFrames(proxy.port);
+    overHttp2.send(post(1));
+    await until(() => proxy.engine.requestsInFlight === 3);
+    await until(async () => {
+      trickling.send('x');
+      // A newcomer that gets in keeps its place, so that the next one needs room too.
+      (await connectRaw(proxy.port)).send(head + 'x'.repeat(20_000));
+      return trickling.ending && overHttp2.ended;
+    });
     honest.send('x');
     expect(await honest.read('ok')).toContain('HTTP/1.1 200');
   });
