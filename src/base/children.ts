@@ -22,6 +22,15 @@ export async function ignoreSignals(): Promise<void> {
   if (inspector.url() !== undefined) inspector.close();
 }
 
+/** Ballast may have been started in a release's folder that has since been pruned. Node forks nothing from there. */
+export function leaveDeletedFolder(): void {
+  try {
+    process.cwd();
+  } catch {
+    process.chdir('/');
+  }
+}
+
 export function describeExit(code: number | null, signal: string | null): string {
   return signal ? `was killed by ${signal}` : `exited with status ${code}`;
 }

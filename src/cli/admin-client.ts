@@ -40,7 +40,7 @@ export async function openAdmin(
   const refusal = (await answer.body.json().catch(() => ({}))) as { error?: string; problems?: Problem[] };
   if (refusal.problems) throw new ConfigError(refusal.problems);
   const message = refusal.error ?? `${socketPath} answered with status ${answer.statusCode}`;
-  throw new CommandError(message, answer.statusCode === 400 ? Exit.Usage : Exit.Failure);
+  throw new CommandError(message, [400, 422].includes(answer.statusCode) ? Exit.Usage : Exit.Failure);
 }
 
 function locateSocket({ socket, config }: CommonOptions): string {

@@ -1,11 +1,12 @@
 /** The primary's entry. A supervisor of any age starts it by this path. */
-import { ignoreSignals } from '../base/children.ts';
+import { ignoreSignals, leaveDeletedFolder } from '../base/children.ts';
 import { messageOf } from '../base/errors.ts';
 import { SUPERVISOR_PROTOCOL } from '../supervisor/protocol.ts';
 import { ServingChild } from './serving-child.ts';
 import { SupervisorLink } from './supervisor-link.ts';
 
 await ignoreSignals();
+leaveDeletedFolder();
 if (!process.connected) process.exit(1);
 const supervisor = new SupervisorLink();
 try {

@@ -1,14 +1,14 @@
 import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { formatAddress } from '../base/address.ts';
-import { messageOf } from '../base/errors.ts';
+import { codeOf, messageOf } from '../base/errors.ts';
 import { FileWatch } from '../base/file-watch.ts';
 import { within } from '../base/timeout.ts';
 import { VERSION } from '../base/version.ts';
 import type { Config } from '../config/model.ts';
 import { prepareSocket } from '../config/paths.ts';
 import { ConfigError, formatProblem } from '../config/problems.ts';
-import type { Checkpoint, Greeting, Order, Serving } from '../supervisor/protocol.ts';
+import { BAD_CONFIG, type Checkpoint, type Greeting, type Order, type Serving } from '../supervisor/protocol.ts';
 import type { Facts } from '../telemetry/facts.ts';
 import { createLogger, type Logger, reopenLogs } from '../telemetry/log.ts';
 import { Metrics } from '../telemetry/metrics.ts';
@@ -169,7 +169,8 @@ export class Primary {
       await this.deployment.dropSpareSockets();
       this.metrics.countUpgrade(false);
       this.log.error({ reason }, 'the upgrade failed, and the old code goes on');
-      throw new AdminError(409, 'upgrade_failed', `the upgrade failed, and the old code goes on:\n${reason}`);
+      const [status, code] = codeOf(error) === BAD_CONFIG ? [422, BAD_CONFIG] : [409, 'upgrade_failed'];
+      throw new AdminError(status, code, `the upgrade failed, and the old code goes on:\n${reason}`);
     } finally {
       this.supervisor.channel.tell('reloading', false);
     }

@@ -2,13 +2,18 @@ import { type ChildProcess, fork } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { type Channel, processChannel } from '../base/channel.ts';
 import { childFlags, describeExit, LIFELINE_FD } from '../base/children.ts';
-import type { PrimaryCalls, Serving, SupervisorCalls } from './protocol.ts';
+import { BAD_CONFIG, type PrimaryCalls, type Serving, type SupervisorCalls } from './protocol.ts';
 
 const PING_MS = 2_000;
 /** A primary gets this many pings' time to start, or to answer. Counting them, not the clock, forgives a suspend. */
 const PATIENCE = 15;
 
 export class StartFailure extends Error {
+  /** Unlike `status`, it crosses a channel. */
+  get code(): string {
+    return this.status === 2 ? BAD_CONFIG : '';
+  }
+
   constructor(
     message: string,
     readonly status = 1,

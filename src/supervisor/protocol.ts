@@ -5,6 +5,8 @@
 import type { Address } from '../base/address.ts';
 
 export const SUPERVISOR_PROTOCOL = 1;
+/** The `code` of an upgrade that failed because the new code refused the config. */
+export const BAD_CONFIG = 'bad_config';
 
 /** What the command line asked for. */
 export interface Launch {

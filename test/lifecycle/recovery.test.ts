@@ -1,10 +1,11 @@
+import { rmdirSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { Backoff } from '../../src/base/backoff.ts';
 import { startInstance } from '../support/instance.ts';
 import { transports } from '../support/proxy.ts';
 import { send, startApp, startPosting } from '../support/traffic.ts';
 import { until } from '../support/wait.ts';
-import { INJECTABLE, poolOf, serverOf, workersIn } from './helpers.ts';
+import { INJECTABLE, poolOf, serverOf, temporaryFolder, workersIn } from './helpers.ts';
 
 const TOOK_OVER = 'a new serving process took over';
 
@@ -92,5 +93,18 @@ describe('recovery', () => {
     });
     expect(delays).toEqual([0, 0, 100, 200, 400, 800, 1600, 3200, 6400, 10_000, 10_000]);
     expect(backoff.next(now + 60_000)).toBe(0);
+  });
+});
+
+describe('a working folder that was deleted', () => {
+  it('keeps neither a replacement nor an upgrade from starting', async () => {
+    const folder = temporaryFolder();
+    const wrapper = ['sh', '-c', 'cd "$0" && exec "$@"', folder];
+    const instance = await startInstance(poolOf([await startApp('a')]), { wrapper });
+    rmdirSync(folder);
+    process.kill((await workersIn(instance, 'serving'))[0].pid, 'SIGKILL');
+    await instance.logged(TOOK_OVER);
+    expect((await instance.api('POST', '/v1/upgrade')).status).toBe(200);
+    expect((await send(instance.port)).text).toBe('a');
   });
 });

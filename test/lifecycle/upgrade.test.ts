@@ -108,6 +108,8 @@ describe('upgrading', () => {
     expect(app.held).toHaveLength(1);
 
     installed.install('3.0.0');
+    instance.rewrite({ ...config, wrokers: 2 });
+    expect(await instance.cli('upgrade')).toMatchObject({ status: 2, stderr: expect.stringContaining('wrokers') });
     instance.rewrite({ ...config, workers: 2 });
     expect((await instance.cli('upgrade')).stdout).toContain('from 1.0.0 to 3.0.0');
     expect((await held).status).not.toBe(200);
