@@ -31,9 +31,14 @@ export function refusal(route: { name?: string; match?: Section }, cause: Direct
   return { [COMMENT]: comment, name: route.name, match: route.match, respond: { status: 403 } };
 }
 
+/** Text for a key that holds no request's variables, but which the environment would be read into. */
+export function plain(text: string): string {
+  return text.replaceAll('${', '$$${');
+}
+
 /** Text that neither the environment nor a request's variables may be read into. */
 export function literal(text: string): string {
-  return text.replace(/\{[\w.-]+\}/g, '{$&}').replaceAll('${', '$$${');
+  return plain(text.replace(/\{[\w.-]+\}/g, '{$&}'));
 }
 
 /** The source's own name, changed as little as Ballast's rules and the names in `taken` demand. */

@@ -23,7 +23,7 @@ const GRAVITY: Record<Verdict, number> = { 'not-needed': 0, translated: 1, appro
 
 /** What became of each directive. One that several sections inherit is judged several times, and the gravest stands. */
 export class Ledger {
-  readonly mistakes: Remark[] = [];
+  private readonly remarks = new Map<string, Remark>();
   private readonly verdicts = new Map<Directive, Entry | null>();
 
   /** Every directive is announced when it is parsed, so that one which nothing judges is reported and not lost. */
@@ -63,8 +63,11 @@ export class Ledger {
 
   /** A mistake in the source itself. */
   mistake({ file, line }: Place, message: string): void {
-    if (this.mistakes.some((other) => other.file === file && other.line === line && other.message === message)) return;
-    this.mistakes.push({ file, line, message });
+    this.remarks.set(`${file}:${line}: ${message}`, { file, line, message });
+  }
+
+  get mistakes(): Remark[] {
+    return [...this.remarks.values()];
   }
 
   /** In the order in which they were announced. */

@@ -12,9 +12,15 @@ export function writeYaml(draft: Draft, heading: string): string {
   for (const { key } of root.items.slice(1)) key.spaceBefore = true;
   const document = new Document(root);
   document.commentBefore = commentOf(heading);
-  return document
-    .toString({ lineWidth: 0, flowCollectionPadding: true })
-    .replace(/^([^#"'\n]*: )\[ (.*) \]$/gm, '$1[$2]');
+  return document.toString({ lineWidth: 0 });
+}
+
+/** `[a, b]` beside `{ a: b }`, where the library pads both or neither. */
+class List extends YAMLSeq<Node> {
+  override toString(...args: Parameters<YAMLSeq['toString']>): string {
+    const text = super.toString(...args);
+    return text.startsWith('[ ') ? `[${text.slice(2, -2)}]` : text;
+  }
 }
 
 /** `depth` counts from the file's top: 1 is `pools`, and 2 one pool. */
@@ -45,7 +51,7 @@ function mapOf(section: Section, depth: number): YAMLMap<Scalar, Node> {
 }
 
 function listOf(values: Value[], depth: number): YAMLSeq<Node> {
-  const list = new YAMLSeq<Node>();
+  const list = new List();
   for (const value of values) {
     const node = nodeOf(value, depth + 1);
     if (node === null) continue;

@@ -167,7 +167,7 @@ describe('what guards or routes in HAProxy and cannot be translated', () => {
   it('refuses connections in TCP mode', async () => {
     const text = 'listen db\n bind :5432\n tcp-request content reject if { req.len gt 9 }\n server a 10.0.0.1:5432';
     const { config, blocked, todo } = await imported(text);
-    expect(config.routes).toMatchObject([{ deny: ['0.0.0.0/0', '::/0'], pool: 'nowhere' }]);
+    expect(config.routes).toMatchObject([{ deny: ['0.0.0.0/0', '::/0', 'unix'], pool: 'nowhere' }]);
     expect({ blocked, todo }).toEqual({ blocked: true, todo: [] });
   });
 });

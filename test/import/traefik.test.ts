@@ -241,7 +241,7 @@ describe('translating Traefik', () => {
   it('lets nobody through two address lists that share no address', async () => {
     const only = (range) => ({ ipAllowList: { sourceRange: [range] } });
     const { routes } = await translated({ middlewares: { a: only('10.0.0.0/8'), b: only('192.0.2.0/24') } });
-    expect(routes[0].deny).toEqual(['0.0.0.0/0', '::/0']);
+    expect(routes[0].deny).toEqual(['0.0.0.0/0', '::/0', 'unix']);
   });
 
   it('guards a redirect with the middlewares before it, and not with those after it', async () => {
@@ -310,7 +310,7 @@ describe('what Traefik guards or routes and Ballast cannot', () => {
       entryPoints: { web: { address: ':80' }, db: { address: ':5432' } },
     });
     expect({ blocked, todo }).toEqual({ blocked: true, todo: [] });
-    expect(config.routes.at(-1)).toMatchObject({ match: { listener: 'db' }, deny: ['0.0.0.0/0', '::/0'] });
+    expect(config.routes.at(-1)).toMatchObject({ match: { listener: 'db' }, deny: ['0.0.0.0/0', '::/0', 'unix'] });
   });
 
   it("keeps HTTP routers from a TCP router's names on an entry point that they share", async () => {

@@ -1,7 +1,8 @@
 /** How a backend chooses a server: `balance`, `cookie` and `stick on`. */
+
 import { TOKEN } from '../../config/values.ts';
-import { duration, type Section } from '../draft.ts';
-import { type Block, type Line, plain, type Source, use, wordAfter } from './model.ts';
+import { duration, plain, type Section } from '../draft.ts';
+import { type Block, type Line, type Source, use, wordAfter } from './model.ts';
 
 const SECONDS: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400 };
 

@@ -1,8 +1,9 @@
 /** Rules that answer a request themselves. */
+
 import { checkTemplate } from '../../base/template.ts';
-import { literal, type Section } from '../draft.ts';
+import { literal, plain, type Section } from '../draft.ts';
 import { editField } from './fields.ts';
-import { type Line, pathOf, plain, Untranslatable, wordAfter } from './model.ts';
+import { type Line, pathOf, Untranslatable, wordAfter } from './model.ts';
 import { errorAnswer, pageIn } from './pages.ts';
 import { type Action, type Outcome, type Scope, UNTOUCHED } from './passage.ts';
 import { templateOf } from './samples.ts';

@@ -1,6 +1,8 @@
-/** Conditions as boolean formulas, which are simplified by what the rules before them have already settled. */
-import { oneOrMany, type Section, type Value } from '../draft.ts';
-import { holds, matchOfTest, type Test } from './request-test.ts';
+/** Conditions as boolean formulas. */
+
+import type { Section } from '../draft.ts';
+import { allOf, anyOf } from '../match.ts';
+import { matchOfTest, type Test } from './request-test.ts';
 
 /** Equal keys mean equal formulas. */
 export type Atom = { readonly key: string } & (
@@ -16,9 +18,6 @@ type Compound = { readonly key: string } & (
 );
 
 export type Formula = boolean | Atom | Compound;
-
-/** What is known of a request at some point of the rules; the newest first. */
-export type Facts = { readonly formula: Atom | Compound; readonly value: boolean; readonly earlier: Facts } | null;
 
 export function keyOf(formula: Formula): string {
   return typeof formula === 'boolean' ? String(formula) : formula.key;
@@ -85,41 +84,6 @@ export function widen(formula: Formula): Formula {
   return substitute(formula, ({ op }, positive) => (op === 'unknown' || op === 'guard' ? positive : undefined));
 }
 
-export function learn(facts: Facts, formula: Formula, value: boolean): Facts {
-  if (typeof formula === 'boolean') return facts;
-  if (formula.op === 'not') return learn(facts, formula.of, !value);
-  if ('of' in formula && formula.op === (value ? 'all' : 'any')) {
-    return formula.of.reduce<Facts>((known, part) => learn(known, part, value), facts);
-  }
-  return { formula, value, earlier: facts };
-}
-
-export function simplify(formula: Formula, facts: Facts): Formula {
-  return substitute(formula, (part) => {
-    for (let fact = facts; fact !== null; fact = fact.earlier) {
-      if (fact.formula.key === part.key) return fact.value;
-      if (!fact.value || fact.formula.op !== 'test' || part.op !== 'test') continue;
-      const result = follows(fact.formula.test, part.test);
-      if (result !== undefined) return result;
-    }
-    return undefined;
-  });
-}
-
-/** Whether `test` holds for a request that passed `known`, if that can be told. */
-function follows(known: Test, test: Test): boolean | undefined {
-  if (known.subject !== test.subject || !['path', 'host', 'sni', 'method'].includes(test.subject)) return undefined;
-  if (known.how === 'str' && !known.ignoreCase) {
-    const results = new Set(known.values.map((value) => holds(test, value)));
-    return results.size === 1 ? results.has(true) : undefined;
-  }
-  if (known.how !== 'beg' || (test.how !== 'beg' && test.how !== 'str')) return undefined;
-  const overlap = (a: string, b: string) => a.startsWith(b) || b.startsWith(a);
-  if (!known.values.some((a) => test.values.some((b) => overlap(a.toLowerCase(), b.toLowerCase())))) return false;
-  if (test.how !== 'beg' || (known.ignoreCase && !test.ignoreCase)) return undefined;
-  return known.values.every((a) => test.values.some((b) => a.startsWith(b))) || undefined;
-}
-
 /** The formula holds nothing but tests, and is not `false`. */
 export function matchOf(formula: Formula): Section {
   if (typeof formula === 'boolean') return {};
@@ -127,32 +91,5 @@ export function matchOf(formula: Formula): Section {
   if (formula.op === 'not') return { not: matchOf(formula.of) };
   if (!('of' in formula)) throw new Error(`a match cannot hold ${formula.op}`);
   const parts = formula.of.map(matchOf);
-  return formula.op === 'all' ? parts.reduce(both) : either(parts);
-}
-
-const NAMED = ['header', 'cookie', 'query'];
-
-function listOf(...values: Value[]): Value[] {
-  return values.flatMap((value) => value ?? []);
-}
-
-function either(parts: Section[]): Section {
-  const [key] = Object.keys(parts[0]);
-  const alike = parts.every((part) => Object.keys(part).join() === key) && key !== 'not' && !NAMED.includes(key);
-  return alike ? { [key]: oneOrMany([...new Set(parts.flatMap((part) => listOf(part[key])))]) } : { any: parts };
-}
-
-/** A key can stand once in a match, so a second use of it moves into `any` or `not`. */
-function both(left: Section, right: Section): Section {
-  const merged = { ...left };
-  for (const [key, value] of Object.entries(right)) {
-    const [ours, theirs] = [merged[key] as Section, value as Section];
-    if (ours === undefined) merged[key] = value;
-    else if (key === 'not') merged.not = listOf(ours, value);
-    else if (NAMED.includes(key) && !Object.keys(theirs).some((name) => name in ours))
-      merged[key] = { ...ours, ...theirs };
-    else if (merged.any === undefined && right.any === undefined) merged.any = [{ [key]: value }];
-    else merged.not = listOf(merged.not, { not: { [key]: value } });
-  }
-  return merged;
+  return formula.op === 'all' ? allOf(parts) : anyOf(parts);
 }

@@ -1,9 +1,10 @@
 /** User lists and stick tables, as the settings of Ballast's guards. */
+
 import { hashSync } from 'bcryptjs';
 import { isPasswordHash } from '../../config/values.ts';
-import { duration, type Section, type Value } from '../draft.ts';
+import { duration, plain, type Section, type Value } from '../draft.ts';
 import { type Atom, type Formula, not } from './formula.ts';
-import { findBlock, type Line, milliseconds, plain, type Source, Untranslatable, wordAfter } from './model.ts';
+import { findBlock, type Line, milliseconds, type Source, Untranslatable, wordAfter } from './model.ts';
 import type { Rule, Scope } from './passage.ts';
 import { sampleOf } from './samples.ts';
 

@@ -1,23 +1,41 @@
 /** `check` on servers, with `option httpchk` and `http-check`, as a pool's `health`. */
+
 import { checkRegex, Regex } from '../../base/regex.ts';
 import { parseStatusRange, TOKEN } from '../../config/values.ts';
-import { duration, oneOrMany, type Section } from '../draft.ts';
+import { duration, oneOrMany, plain, type Section } from '../draft.ts';
 import {
   type Block,
   type Line,
   LONGEST_TIMER,
   milliseconds,
   parses,
-  plain,
   type Source,
   timeout,
   use,
   wholeNumber,
   wordAfter,
 } from './model.ts';
-import type { Server } from './servers.ts';
+import { Obstacle, type Server } from './servers.ts';
 
 const PROTOCOL_CHECK = /^(tcp-check|ssl-hello-chk|smtpchk|(mysql|pgsql|redis|ldap|spop|external)-check)$/;
+/** Answers that show only that a server is alive. */
+const GREETING = /^\^?\\?(\+PONG|\+OK|\* OK|220|SSH-|AMQP)/;
+
+/** A check for `role:master` decides which server gets the traffic. Without it, the replicas would get writes. */
+function rejectElections(backend: Block): void {
+  const expects = backend.all('http-check', 'expect').filter((line) => backend.lines.includes(line));
+  const [line] = [
+    ...(backend.option('tcp-check') ? backend.all('tcp-check', 'expect') : []).filter(
+      ({ words }) => words.includes('!') || !words.some((word) => GREETING.test(word)),
+    ),
+    ...(backend.option('external-check') ? backend.all('external-check', 'command') : []),
+    ...(backend.option('httpchk') ? (expects.length > 0 ? expects : backend.all('http-check', 'expect')) : []).filter(
+      (each, index) => index > 0 || expectation(each) === null,
+    ),
+  ];
+  if (line)
+    throw new Obstacle(line, 'Ballast cannot make this check, and it may choose among servers that are all alive');
+}
 
 export function healthOf(backend: Block, servers: Server[], source: Source): Section | undefined {
   const { ledger } = source;
@@ -33,6 +51,7 @@ export function healthOf(backend: Block, servers: Server[], source: Source): Sec
       ledger.mistake(httpchk, 'no server has "check", so nothing is probed');
     return undefined;
   }
+  if (servers.length > 1) rejectElections(backend);
   const timing = timingOf(checked[0]);
   for (const server of servers) {
     if (checked.includes(server) && JSON.stringify(timingOf(server)) === JSON.stringify(timing)) continue;
@@ -98,17 +117,19 @@ function httpProbe(option: Line, backend: Block, source: Source): Section {
   const isHost = ([name]: string[]) => name.toLowerCase() === 'host';
   const path = (wordAfter(sent, 'uri') ?? oldPath).replace(/^https?:\/\/[^/]*\/?|^\*$|^(?!\/)/, '/');
   const method = wordAfter(sent, 'meth') ?? oldMethod;
+  const expected = expect && expectation(expect);
+  if (expect && !expected) ledger.approximated(expect, 'any status from 200 to 399 passes');
   return {
     path: plain(path.replace(/[^!-~]+/g, (text) => Buffer.from(text).toString('hex').replace(/../g, '%$&'))),
     method: method === 'GET' ? undefined : plain(method),
     host: fields.filter(isHost).map(([, value]) => plain(value))[0],
     headers: Object.fromEntries(fields.filter((field) => !isHost(field)).map(([name, value]) => [name, plain(value)])),
     expect_status: '200-399',
-    ...(expect && expectation(expect, source)),
+    ...expected,
   };
 }
 
-function expectation(line: Line, { ledger }: Source): Section {
+function expectation(line: Line): Section | null {
   const negated = line.words[2] === '!';
   const [kind, pattern = ''] = line.words.slice(negated ? 3 : 2);
   if (kind === 'string' && !negated) return { expect_status: '200-599', expect_body: plain(pattern) };
@@ -122,8 +143,7 @@ function expectation(line: Line, { ledger }: Source): Section {
   }
   if (ranges.length > 0)
     return { expect_status: oneOrMany(ranges.map(([low, high]) => (low === high ? low : `${low}-${high}`))) };
-  ledger.approximated(line, 'any status from 200 to 399 passes');
-  return {};
+  return null;
 }
 
 function statusTest(kind: string, pattern: string): ((status: number) => boolean) | null {

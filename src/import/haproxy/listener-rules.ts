@@ -1,13 +1,13 @@
 /** Rules on a peer's address that Ballast says on the listener, before any route. */
+import { EVERYONE } from '../match.ts';
 import { type Formula, not } from './formula.ts';
-import { EVERYONE } from './listeners.ts';
 import type { Rule, Scope } from './passage.ts';
 
 const FORWARDED_FOR = /^(req\.)?hdr(_ip)?\(x-forwarded-for(,-1)?\)$/i;
 
 /** The networks for which a formula holds, if it says nothing else. */
 function networksOf(formula: Formula): string[] | null {
-  if (typeof formula === 'boolean') return formula ? [...EVERYONE, 'unix'] : null;
+  if (typeof formula === 'boolean') return formula ? EVERYONE : null;
   if (formula.op === 'test') return formula.test.subject === 'client' ? [...formula.test.values] : null;
   const parts = formula.op === 'any' ? formula.of.map(networksOf) : [null];
   return parts.includes(null) ? null : parts.flatMap((part) => part ?? []);

@@ -1,14 +1,15 @@
 /** A frontend's `bind` lines, as listeners. */
+
 import { isIPv6 } from 'node:net';
 import { parseBind } from '../../config/values.ts';
-import { COMMENT, type Draft, duration, freeName, oneOrMany, refusal, type Section } from '../draft.ts';
+import { COMMENT, type Draft, duration, freeName, oneOrMany, plain, refusal, type Section } from '../draft.ts';
+import { EVERY_ADDRESS, EVERYONE } from '../match.ts';
 import {
   attempt,
   type Block,
   fault,
   type Line,
   parses,
-  plain,
   type Source,
   timeout,
   Untranslatable,
@@ -19,7 +20,6 @@ import { errorPages } from './pages.ts';
 import type { Entrance } from './passage.ts';
 import { globalOptions, listenerTls, Options, setOf, TLS_OPTIONS } from './tls.ts';
 
-export const EVERYONE = ['0.0.0.0/0', '::/0'];
 const LONGEST_RANGE = 1024;
 const WITHOUT_EFFECT =
   'mode user group uid gid maxconn strict-sni allow-0rtt tls-ticket-keys no-tls-tickets transparent';
@@ -97,7 +97,7 @@ function bindOf(line: Line, http: boolean, source: Source): Bind {
 
 function closed(line: Line, why: string, { ledger }: Source): Section {
   ledger.blocking(line, why);
-  return { [COMMENT]: refusal({}, line, why)[COMMENT], deny: [...EVERYONE, 'unix'] };
+  return { [COMMENT]: refusal({}, line, why)[COMMENT], deny: EVERYONE };
 }
 
 function addressesOf(written: string, line: Line): string[] {
@@ -134,7 +134,7 @@ function settingsOf(line: Line, http: boolean, source: Source): Section {
     tls: secure ? listenerTls(options, line, source) : undefined,
     http2: http && secure && offered?.split(',').includes('h2') === false ? false : undefined,
     proxy_protocol: options.has('accept-proxy')
-      ? { from: portOf(addressesOf(line.words[1].split(',')[0], line)[0]) ? EVERYONE : 'unix' }
+      ? { from: portOf(addressesOf(line.words[1].split(',')[0], line)[0]) ? EVERY_ADDRESS : 'unix' }
       : undefined,
   };
 }

@@ -1,6 +1,8 @@
 /** A HAProxy config as sections of lines, and how its plain values are written. */
+
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
+import { catching } from '../attempt.ts';
 import type { Directive, Ledger } from '../ledger.ts';
 import { readSource, SyntaxFault } from '../source.ts';
 
@@ -87,15 +89,7 @@ export interface Source {
 /** Something that Ballast cannot do. Whoever catches it decides whether requests must be refused. */
 export class Untranslatable extends Error {}
 
-/** The result, or the reason why there is none. */
-export function attempt<T>(translate: () => T): T | Untranslatable {
-  try {
-    return translate();
-  } catch (error) {
-    if (error instanceof Untranslatable) return error;
-    throw error;
-  }
-}
+export const attempt = catching(Untranslatable);
 
 export function findBlock(source: Source, kind: string, name: string): Block | undefined {
   return source.blocks.find((block) => block.kind === kind && block.name === name);
@@ -127,11 +121,6 @@ export function milliseconds(text: string | undefined, line: Line): number {
 export function wholeNumber(text: string | undefined, line: Line): number {
   if (!/^\d{1,10}$/.test(text ?? '')) throw fault(line, `"${text ?? ''}" is no whole number`);
   return Number(text);
-}
-
-/** Text for a key that holds no request's variables, but which the environment would be read into. */
-export function plain(text: string): string {
-  return text.replaceAll('${', '$$${');
 }
 
 /** HAProxy reads a relative path from where it was started, which is most often the config's folder. */

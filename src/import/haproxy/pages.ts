@@ -1,15 +1,8 @@
 /** Error files, which hold a whole HTTP response, and the answers that rules give. */
+
 import type { Section } from '../draft.ts';
-import {
-  attempt,
-  type Block,
-  findBlock,
-  type Line,
-  plain,
-  readNamedFile,
-  type Source,
-  Untranslatable,
-} from './model.ts';
+import { plain } from '../draft.ts';
+import { attempt, type Block, findBlock, type Line, readNamedFile, type Source, Untranslatable } from './model.ts';
 
 /** The statuses of Ballast's own errors. A rule's answer carries its page itself. */
 const OWN_ERRORS = /^(400|401|403|408|413|429|50[0234])$/;

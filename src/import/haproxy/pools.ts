@@ -1,8 +1,8 @@
 /** Backends as pools. Each is written when a route first leads to it. */
-import { type Draft, duration, freeName, type Section, type Value } from '../draft.ts';
+import { type Draft, duration, freeName, plain, type Section, type Value } from '../draft.ts';
 import { affinityOf } from './affinity.ts';
 import { healthOf } from './health.ts';
-import { type Block, LONGEST_TIMER, milliseconds, plain, type Source, timeout, use, wholeNumber } from './model.ts';
+import { type Block, LONGEST_TIMER, milliseconds, type Source, timeout, use, wholeNumber } from './model.ts';
 import type { Entrance } from './passage.ts';
 import {
   addressOf,

@@ -1,8 +1,8 @@
 /** One test of one part of a request, and how a Ballast `match` says it. */
+
 import { Regex } from '../../base/regex.ts';
-import { parseHostPattern } from '../../config/values.ts';
-import { oneOrMany, type Section } from '../draft.ts';
-import { plain } from './model.ts';
+import { oneOrMany, plain, type Section } from '../draft.ts';
+import { escapeRegex, isHostName } from '../match.ts';
 
 export type Subject = 'path' | 'host' | 'sni' | 'method' | 'client' | 'header' | 'cookie' | 'query';
 /** HAProxy's names for its ways to match. */
@@ -22,10 +22,6 @@ export interface Test {
 const DELIMITERS = { dir: '/?', dom: '/?.:' };
 /** Keeps each pattern of a long list well under the size that Ballast takes. */
 const LONGEST_PATTERN = 2000;
-
-export function escapeRegex(text: string): string {
-  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&').replace(/\p{Cc}/gu, (c) => `\\x{${c.charCodeAt(0).toString(16)}}`);
-}
 
 export function holds(test: Test, value: string): boolean {
   const { how, ignoreCase, items, values } = test;
@@ -62,14 +58,6 @@ function trimmed(value: string, delimiters: string): string {
   while (start < end && delimiters.includes(value[start])) start++;
   while (end > start && delimiters.includes(value[end - 1])) end--;
   return value.slice(start, end);
-}
-
-export function isHostName(text: string): boolean {
-  try {
-    return !text.includes('*') && parseHostPattern(text) === text;
-  } catch {
-    return false;
-  }
 }
 
 const PATH_KEYS: Partial<Record<How, string>> = { str: 'path', beg: 'path_starts_with', end: 'path_suffix' };

@@ -1,11 +1,12 @@
 /** Rules that change the path or the query. */
+
 import { checkRegex, countGroups } from '../../base/regex.ts';
 import { checkTemplate } from '../../base/template.ts';
-import { literal, type Section } from '../draft.ts';
-import { plain, Untranslatable } from './model.ts';
+import { literal, plain, type Section } from '../draft.ts';
+import { escapeRegex } from '../match.ts';
+import { Untranslatable } from './model.ts';
 import { type Action, lacking, next, type Passage, type PathRewrite, type Scope } from './passage.ts';
 import { testPath } from './patterns.ts';
-import { escapeRegex } from './request-test.ts';
 import { templateOf } from './samples.ts';
 import { splitCalls } from './words.ts';
 

@@ -1,8 +1,10 @@
 /** What the walk found, written as routes. */
+
 import { COMMENT, type Draft, oneOrMany, type Section } from '../draft.ts';
+import { EVERYONE } from '../match.ts';
+import { type Facts, learn, simplify } from './facts.ts';
 import { headerRules } from './fields.ts';
-import { all, type Facts, type Formula, keyOf, learn, matchOf, simplify } from './formula.ts';
-import { EVERYONE } from './listeners.ts';
+import { all, type Formula, keyOf, matchOf } from './formula.ts';
 import { type Block, type Source, use } from './model.ts';
 import { errorAnswer, errorPages } from './pages.ts';
 import type { Entrance, Passage } from './passage.ts';

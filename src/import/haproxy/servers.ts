@@ -1,18 +1,10 @@
 /** A backend's `server` and `server-template` lines. */
+
 import { isIPv6 } from 'node:net';
 import { parseHostName, parseServerAddress } from '../../config/values.ts';
 import type { Section } from '../draft.ts';
-import {
-  attempt,
-  type Block,
-  fault,
-  type Line,
-  parses,
-  plain,
-  type Source,
-  Untranslatable,
-  wholeNumber,
-} from './model.ts';
+import { plain } from '../draft.ts';
+import { attempt, type Block, fault, type Line, parses, type Source, Untranslatable, wholeNumber } from './model.ts';
 import { certificateAt, commonTls, globalOptions, Options, placed, setOf, TLS_OPTIONS } from './tls.ts';
 
 export interface Server {

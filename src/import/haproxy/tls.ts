@@ -1,9 +1,10 @@
 /** The options of `bind` and `server` lines, and the TLS settings among them. */
+
 import { statSync } from 'node:fs';
 import { isAbsolute, resolve } from 'node:path';
-import { oneOrMany, type Section, type Value } from '../draft.ts';
+import { oneOrMany, plain, type Section, type Value } from '../draft.ts';
 import { expandPattern } from '../source.ts';
-import { type Line, lookUp, pathOf, plain, readList, type Source, Untranslatable } from './model.ts';
+import { type Line, lookUp, pathOf, readList, type Source, Untranslatable } from './model.ts';
 
 /** Each option's values, in order; a flag's is ''. */
 export class Options {

@@ -2,21 +2,11 @@
  * HAProxy runs every rule on a request, and Ballast picks one route. So the rules are run here on all requests at once:
  * each condition parts them in two, and each way to an answer or a backend becomes a route.
  */
+
 import { refusal, type Section } from '../draft.ts';
 import { conditionOf } from './acl.ts';
-import {
-  all,
-  any,
-  atomsOf,
-  type Facts,
-  type Formula,
-  learn,
-  not,
-  simplify,
-  substitute,
-  unknown,
-  widen,
-} from './formula.ts';
+import { type Facts, learn, simplify } from './facts.ts';
+import { all, any, atomsOf, type Formula, not, substitute, unknown, widen } from './formula.ts';
 import { type Guard, guarded } from './guards.ts';
 import { moveToListener } from './listener-rules.ts';
 import { attempt, type Block, type Line, type Source, Untranslatable } from './model.ts';
@@ -202,8 +192,10 @@ export class Walk {
   private divert(way: Way, formula: Formula, finish: Finish): Way | null {
     if (formula === false) return way;
     if (way.match.length > MOST_CONDITIONS) throw new TooManyRoutes();
+    // First, so that the long run of the remaining rules keeps to one log.
+    const rest = formula === true ? null : { ...way, facts: learn(way.facts, formula, false) };
     finish(formula === true ? way : { ...way, match: [...way.match, formula], facts: learn(way.facts, formula, true) });
-    return formula === true ? null : { ...way, facts: learn(way.facts, formula, false) };
+    return rest;
   }
 
   private enter(chosen: Block | null, way: Way): void {

@@ -1,10 +1,11 @@
 /** A value that `map` or `geo` chooses becomes one route for each choice. */
+
 import { parseCidr } from '../../base/cidr.ts';
 import { refusal, type Section } from '../draft.ts';
+import { anyOf, escapeRegex } from '../match.ts';
 import { SyntaxFault } from '../source.ts';
 import { compare, narrow, onListeners, type Test } from './conditions.ts';
 import { patternOfName, rankOfName } from './hosts.ts';
-import { either, escapeRegex } from './matches.ts';
 import type { Node } from './parse.ts';
 import { Untranslatable } from './scope.ts';
 import { type Context, expectSameClient, type State, withoutGroups, withVariables } from './state.ts';
@@ -102,7 +103,7 @@ function reachable(choices: Choice[]): Choice[] {
     else groups.push([[test], value]);
   }
   if (groups.at(-1)?.[1] === fallback && !fallback.includes('$')) groups.pop();
-  return [...groups.map(([tests, value]): Choice => [either(tests), value]), [true, fallback]];
+  return [...groups.map(([tests, value]): Choice => [anyOf(tests), value]), [true, fallback]];
 }
 
 function mapChoices(table: Node, entries: Node[], state: State): Choice[] {

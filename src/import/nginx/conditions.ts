@@ -1,10 +1,12 @@
 /** The tests of `if` and `map` as matches. A test whose result is known at import is a boolean. */
+
 import { isIP } from 'node:net';
 import { Regex } from '../../base/regex.ts';
-import { parseHostPattern, TOKEN } from '../../config/values.ts';
+import { TOKEN } from '../../config/values.ts';
 import { oneOrMany, type Section } from '../draft.ts';
+import { escapeRegex, isHostName } from '../match.ts';
 import { SyntaxFault } from '../source.ts';
-import { both, escapeRegex, groupsIn, pathTest, regexOf } from './matches.ts';
+import { both, groupsIn, pathTest, regexOf } from './matches.ts';
 import type { Node } from './parse.ts';
 import { Untranslatable } from './scope.ts';
 import { type Entrance, type State, withVariables } from './state.ts';
@@ -137,12 +139,4 @@ function methodsThat(holds: (method: string) => boolean, source: string): Test {
 
 export function isPlainPath(path: string): boolean {
   return /^\/[^?#%\p{Cc}]*$/u.test(path) && !/\/\/|\$\{|\s$|\/\.\.?(\/|$)/.test(path);
-}
-
-export function isHostName(name: string): boolean {
-  try {
-    return !name.includes('*') && parseHostPattern(name) === name;
-  } catch {
-    return false;
-  }
 }

@@ -1,16 +1,17 @@
 /** What a location does with a request that has passed its steps. */
+
 import { checkTemplate } from '../../base/template.ts';
 import { duration, literal, type Section, size } from '../draft.ts';
+import { escapeRegex } from '../match.ts';
 import { SyntaxFault } from '../source.ts';
 import { ANY_GROUPS, statusRoute } from './answers.ts';
 import { matchOf } from './branches.ts';
 import { isPlainPath } from './conditions.ts';
 import { OTHER_HANDLERS } from './directives.ts';
-import { errorPages, pageFile } from './error-pages.ts';
+import { errorPages, pageFile, rejectDetours } from './error-pages.ts';
 import { guarded } from './guards.ts';
 import { requestHeaders, responseHeaders } from './headers.ts';
 import { isPrefix } from './locations.ts';
-import { escapeRegex } from './matches.ts';
 import type { Node } from './parse.ts';
 import { targetOf } from './pools.ts';
 import { relocations } from './relocations.ts';
@@ -51,6 +52,7 @@ function proxyRoute(at: Position, pass: Node, state: State): Section {
   const timeout = wait === undefined || wait === 60_000 ? undefined : duration(wait);
   const bodySize = scope.bytes('client_max_body_size') ?? BODY_SIZE;
   context.ledger.translated(pass);
+  rejectDetours(at);
   return {
     match: matchOf(state),
     pool: context.pools.nameFor(pass, target, scope, module, state),

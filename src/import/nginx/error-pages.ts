@@ -17,6 +17,23 @@ export function pageFile({ root, context }: Position, node: Node): string | null
   return folder?.startsWith('/') && !folder.includes('$') ? context.file(join(folder, uri)) : null;
 }
 
+/** Throws where an error of a proxied request leads on to another server, or to a login. */
+export function rejectDetours({ root, scope }: Position): void {
+  const intercepts = scope.inherited('proxy_intercept_errors', 'grpc_intercept_errors').at(-1)?.args[0] === 'on';
+  const asksService = (scope.inherited('auth_request').at(-1)?.args[0] ?? 'off') !== 'off';
+  for (const node of scope.inherited('error_page')) {
+    const target = node.args[node.args.length - 1];
+    if (!node.args.some((arg) => /^([=@$]|https?:)/.test(arg))) continue;
+    if (asksService && node.args.includes('401'))
+      throw new Untranslatable(node, 'nobody could log in: have forward_auth ask a URL that redirects by itself');
+    const named = root.scope.own('location').find(({ args }) => args[0] === target && target.startsWith('@'));
+    const there = named?.block ?? (isPlainPath(target) ? locate(root, target, true)?.scope.nodes : undefined);
+    const arises = intercepts || node.args.some((arg) => /^50[24]$/.test(arg));
+    if (arises && there?.some(({ name }) => name.endsWith('_pass')))
+      throw new Untranslatable(node, 'it sends failed requests on to another location: use a backup server');
+  }
+}
+
 export function errorPages(at: Position): Section {
   const pages: Section = {};
   for (const node of at.scope.all('error_page')) {

@@ -1,11 +1,12 @@
 /** Address rules, rate limits and authentication. */
+
 import { literal, oneOrMany, type Section } from '../draft.ts';
+import { anyOf, EVERYONE } from '../match.ts';
 import { SyntaxFault } from '../source.ts';
 import { statusRoute } from './answers.ts';
 import { forwardAuth, vouchedVariables } from './auth-request.ts';
 import { branch, matchOf, networkOf } from './branches.ts';
 import { narrow } from './conditions.ts';
-import { either } from './matches.ts';
 import type { Node } from './parse.ts';
 import { countOf, option, type Scope, Untranslatable } from './scope.ts';
 import type { Position } from './script.ts';
@@ -13,8 +14,6 @@ import { type Context, expectSameClient, type State } from './state.ts';
 import { expand, isConstant } from './variables.ts';
 
 type Serve = (at: Position, state: State) => Section;
-
-export const EVERYONE = ['0.0.0.0/0', '::/0', 'unix'];
 
 export interface AddressRules {
   /** Null lets everyone in, and an empty list nobody. */
@@ -110,7 +109,7 @@ function admittedBy(nodes: Node[]): Section | null {
     if (node.name === 'deny') denied.push(...client);
     else matches.push(denied.length === 0 ? { client } : { client, not: { client: [...denied] } });
   }
-  return matches.length === 0 ? null : either(matches);
+  return matches.length === 0 ? null : anyOf(matches);
 }
 
 function basicAuth({ scope, context }: Position, state: State): Section | undefined {

@@ -1,9 +1,10 @@
 /** Which `server` takes a request, as an order of routes. */
+
 import type { Section } from '../draft.ts';
 import type { Ledger } from '../ledger.ts';
-import { isHostName } from './conditions.ts';
+import { anyOf, escapeRegex, isHostName } from '../match.ts';
 import type { Listener } from './listeners.ts';
-import { either, escapeRegex, regexOf } from './matches.ts';
+import { regexOf } from './matches.ts';
 import type { Node } from './parse.ts';
 import { type Scope, Untranslatable } from './scope.ts';
 import type { Entrance } from './state.ts';
@@ -93,7 +94,7 @@ function siteOf(claims: Claim[]): Site {
   const [{ server, entrances }] = claims;
   try {
     const tests = claims.flatMap<Section>(({ name }) => (name === null ? [] : hostTest(name.node, name.text)));
-    return { server, entrances, match: tests.length === 0 ? {} : either(tests), obstacle: null };
+    return { server, entrances, match: tests.length === 0 ? {} : anyOf(tests), obstacle: null };
   } catch (error) {
     if (!(error instanceof Untranslatable)) throw error;
     // Any host that is still unclaimed might be this server's.

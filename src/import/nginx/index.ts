@@ -1,9 +1,7 @@
 /** `ballast import nginx`: whole files, and fragments from inside `http` or `server`. */
 import { resolve } from 'node:path';
 import { COMMENT, Draft, type Importer, oneOrMany, type Section } from '../draft.ts';
-import type { Ledger } from '../ledger.ts';
 import { expandFolders, formatPlace, SyntaxFault } from '../source.ts';
-import { isTranslatable, OTHER_HANDLERS, obstacleIn, prejudge, TABLES } from './directives.ts';
 import { namesOf, type Site, sitesOf } from './hosts.ts';
 import { httpListener, type Listener, listenersOf } from './listeners.ts';
 import { Loader } from './load.ts';
@@ -14,6 +12,7 @@ import { siteRoutes } from './script.ts';
 import type { Context } from './state.ts';
 import { streamRoutes, tcpListener } from './stream.ts';
 import { checkClientAuth } from './tls.ts';
+import { judgeTheRest } from './verdicts.ts';
 
 const MAX_BRANCHES = 20_000;
 const MAIN_BLOCKS = /^(http|stream|events|mail)$/;
@@ -125,26 +124,4 @@ function translateMain({ settings, ledger }: Draft, main: Node[], all: Node[]): 
   const written = logs.some(({ args }) => args[0] !== 'off');
   const silenced = main.some(({ name, block }) => name === 'http' && block?.some((node) => logs.includes(node)));
   settings.log = silenced && !written ? { access: 'off' } : { format: 'combined' };
-}
-
-/** Whatever no route has read. A graver verdict from a translation stands. */
-function judgeTheRest(ledger: Ledger, top: Node[]): void {
-  const seen = new Set<Node>();
-  const visit = (node: Node, refused: boolean) => {
-    if (seen.has(node)) return;
-    seen.add(node);
-    prejudge(node, ledger);
-    const inner = TABLES.has(node.name) ? [] : (node.block ?? []);
-    const stopped =
-      refused || ledger.isBlocking(node) || (node.name !== 'http' && inner.some((each) => ledger.isBlocking(each)));
-    for (const each of inner) visit(each, stopped);
-    if (ledger.isJudged(node)) return;
-    const obstacle = obstacleIn(node) ?? (Object.hasOwn(OTHER_HANDLERS, node.name) ? OTHER_HANDLERS[node.name] : null);
-    if (node.name === 'limit_conn')
-      ledger.unsupported(node, 'Ballast caps connections by address, for a whole listener');
-    else if (obstacle !== null) ledger.unsupported(node, obstacle);
-    else if (refused) ledger.unsupported(node, 'it stands beside something that could not be translated');
-    else if (isTranslatable(node)) ledger.notNeeded(node, 'no route of the result depends on it');
-  };
-  for (const node of top) visit(node, false);
 }

@@ -1,10 +1,11 @@
 /** The `listen` lines of all servers, as listeners. */
+
 import { isIP } from 'node:net';
 import { duration, freeName, oneOrMany, type Section, size } from '../draft.ts';
+import { EVERYONE } from '../match.ts';
 import { SyntaxFault } from '../source.ts';
 import { networkOf } from './branches.ts';
 import { BODY_SIZE } from './content.ts';
-import { EVERYONE } from './guards.ts';
 import type { Node } from './parse.ts';
 import { bytesOf, countOf, option, type Scope, Untranslatable } from './scope.ts';
 import type { Context, Entrance } from './state.ts';

@@ -1,9 +1,11 @@
 /** Which `location` takes a request, as an order of routes. */
+
 import { Regex } from '../../base/regex.ts';
 import type { Section } from '../draft.ts';
+import { escapeRegex } from '../match.ts';
 import { SyntaxFault } from '../source.ts';
 import { isPlainPath } from './conditions.ts';
-import { both, escapeRegex, noneOf, pathTest, regexOf } from './matches.ts';
+import { both, noneOf, pathTest, regexOf } from './matches.ts';
 import type { Node } from './parse.ts';
 import { type Scope, Untranslatable } from './scope.ts';
 

@@ -1,15 +1,13 @@
 /** Building a route's `match` from parts. */
+
 import { checkRegex } from '../../base/regex.ts';
 import { oneOrMany, type Section, type Value } from '../draft.ts';
+import { anyOf, listOf } from '../match.ts';
 import type { Node } from './parse.ts';
 import { Untranslatable } from './scope.ts';
 
 export function isEverything(match: Section): boolean {
   return Object.values(match).every((value) => value === undefined);
-}
-
-function listOf(value: Value): Value[] {
-  return value === undefined ? [] : Array.isArray(value) ? value : [value];
 }
 
 function implies(narrower: Value, wider: Value): boolean {
@@ -31,20 +29,8 @@ export function both(first: Section, second: Section): Section {
   return merged.any === undefined ? { ...merged, any: displaced } : both(merged, { not: { not: displaced } });
 }
 
-export function either(matches: Section[]): Section {
-  const [key] = Object.keys(matches[0]);
-  const isList = (match: Section) =>
-    Object.keys(match).length === 1 && listOf(match[key]).every((each) => typeof each === 'string') && key in match;
-  if (matches.every(isList)) return { [key]: oneOrMany(matches.flatMap((match) => listOf(match[key]))) };
-  return matches.length === 1 ? matches[0] : { any: matches };
-}
-
 export function noneOf(matches: Section[]): Section {
-  return matches.length === 0 ? {} : { not: either(matches) };
-}
-
-export function escapeRegex(text: string): string {
-  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+  return matches.length === 0 ? {} : { not: anyOf(matches) };
 }
 
 /** A PCRE pattern in RE2's syntax. */

@@ -48,8 +48,9 @@ export class Scope {
 
   /** Those of the innermost block that has any of these names: one directive there cancels all that it would inherit. */
   inherited(...names: string[]): Node[] {
-    const found = names.length === 1 ? this.own(names[0]) : this.nodes.filter(({ name }) => names.includes(name));
-    return found.length > 0 ? found : (this.parent?.inherited(...names) ?? []);
+    const present = names.filter((name) => this.byName.has(name));
+    if (present.length === 0) return this.parent?.inherited(...names) ?? [];
+    return present.length === 1 ? this.own(present[0]) : this.nodes.filter(({ name }) => present.includes(name));
   }
 
   all(...names: string[]): Node[] {

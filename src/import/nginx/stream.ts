@@ -1,8 +1,10 @@
 /** `stream` servers as TCP listeners. */
+
 import { COMMENT, freeName, type Section } from '../draft.ts';
+import { EVERYONE } from '../match.ts';
 import { branch, matchOf } from './branches.ts';
 import { narrow } from './conditions.ts';
-import { addressRules, EVERYONE } from './guards.ts';
+import { addressRules } from './guards.ts';
 import type { Site } from './hosts.ts';
 import { connectionsPerAddress, type Listener, listenerBasics } from './listeners.ts';
 import { targetOf } from './pools.ts';

@@ -1,6 +1,6 @@
 import { oneOrMany, type Section } from '../draft.ts';
 import type { Ledger } from '../ledger.ts';
-import { isHostName } from './conditions.ts';
+import { isHostName } from '../match.ts';
 import { namesOf } from './hosts.ts';
 import type { Listener } from './listeners.ts';
 import { type Scope, Untranslatable } from './scope.ts';

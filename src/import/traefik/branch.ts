@@ -2,10 +2,11 @@
  * Traefik runs middlewares in the order written, and some act on certain requests only. Ballast's order is fixed, so
  * each such middleware forks the route: the narrower branch comes first, and keeps only what came before it.
  */
+
 import { CidrSet } from '../../base/cidr.ts';
 import { oneOrMany, type Section } from '../draft.ts';
+import { allOf } from '../match.ts';
 import type { EntryPoint } from './entry-points.ts';
-import { allOf } from './match.ts';
 import type { Setting } from './setting.ts';
 
 /** Templates by a field's name. An empty one removes the field. */

@@ -1,7 +1,9 @@
 /** Entry points become listeners. */
+
 import { parseBind } from '../../config/values.ts';
 import { COMMENT, type Draft, duration, freeName, oneOrMany, type Section, size } from '../draft.ts';
-import { EVERYONE, ranges } from './guards.ts';
+import { EVERY_ADDRESS } from '../match.ts';
+import { ranges } from './guards.ts';
 import { attempt, optionally, Setting, Untranslatable } from './setting.ts';
 
 export interface EntryPoint {
@@ -57,11 +59,11 @@ function entryPoint(config: Setting, address: string, root: Setting, name: strin
   const trusted = ranges(forwarded.at('trustedIPs'));
   const proxy = config.at('proxyProtocol');
   const senders = ranges(proxy.at('trustedIPs'));
-  const from = proxy.at('insecure').flag() ? EVERYONE : senders;
+  const from = proxy.at('insecure').flag() ? EVERY_ADDRESS : senders;
   if (from.length > 0) proxy.approximated('these peers must send the header, which Traefik leaves to them');
   const listener = {
     bind,
-    trusted_proxies: trustsEveryone ? EVERYONE : trusted,
+    trusted_proxies: trustsEveryone ? EVERY_ADDRESS : trusted,
     proxy_protocol: { from },
     via: false,
     request_id: false,

@@ -1,11 +1,12 @@
 /** Traefik 1, whose frontends and backends hold what later became routers, middlewares and services. */
+
 import type { Section } from '../draft.ts';
+import { allOf, valuesOf } from '../match.ts';
 import { mergeFields, type Step } from './branch.ts';
 import type { Context } from './context.ts';
 import type { EntryPoint } from './entry-points.ts';
 import { allowList, basicAuth, forwardAuth, rateLimit, userField } from './guards.ts';
 import { headers } from './headers.ts';
-import { allOf, valuesOf } from './match.ts';
 import { checkedMatch, V2 } from './matchers.ts';
 import { buffering, compress, lookUp, retry } from './middlewares.ts';
 import { addPrefix, replacePath, replacePathRegex, stripPrefix, stripPrefixTemplate } from './paths.ts';

@@ -1,13 +1,12 @@
 /** The middlewares that decide who gets in. */
+
 import { parseCidr } from '../../base/cidr.ts';
 import { isPasswordHash, parseFieldValue, parseToken, parseUrl } from '../../config/values.ts';
-import { duration, type Section } from '../draft.ts';
+import { duration, plain, type Section } from '../draft.ts';
+import { EVERYONE } from '../match.ts';
 import { type Branch, commonRanges, isRewritten, mergeFields, type Step } from './branch.ts';
 import type { EntryPoint } from './entry-points.ts';
-import { plain } from './match.ts';
 import type { Setting } from './setting.ts';
-
-export const EVERYONE = ['0.0.0.0/0', '::/0'];
 
 export function ranges(setting: Setting): string[] {
   const list = setting.list();
@@ -38,10 +37,16 @@ export function allowList(config: Setting, source = config.at('sourceRange')): S
   const allowed = ranges(source);
   if (allowed.length === 0) source.fail('the list of addresses is empty');
   const forwarded = readsForwarded(config.at('ipStrategy')) || config.at('useXForwardedFor').flag();
+  const [depth, excluded] = ['depth', 'excludedIPs'].map((key) => config.at('ipStrategy').at(key));
+  const skipped = depth.number() > 0 ? [] : ranges(excluded);
   const status = config.at('rejectStatusCode');
   if (status.number(403) !== 403) status.approximated('the status is 403');
   return (branch, entry) => {
     checkClientAddress(source, entry, forwarded);
+    // Ballast would stop at a proxy that it does not trust, and let in everyone behind it if the list holds that proxy.
+    const why = "Ballast could take a proxy for the client: list every proxy in the listener's trusted_proxies";
+    if (depth.number() > 1) depth.fail(why);
+    if (skipped.some((range) => !commonRanges([range], entry.trusted).includes(range))) excluded.fail(why);
     const allow = branch.guards.allow ? commonRanges(branch.guards.allow, allowed) : allowed;
     return [guarded(branch, allow.length > 0 ? { allow } : { deny: EVERYONE })];
   };

@@ -1,8 +1,9 @@
 /** The `headers` middleware, which version 1 has as a table of each frontend. */
+
 import { FRAMING_FIELD, parseFieldValue, parseToken } from '../../config/values.ts';
-import { literal, oneOrMany, type Section } from '../draft.ts';
+import { literal, oneOrMany, plain, type Section } from '../draft.ts';
+import { anyOf } from '../match.ts';
 import { type Branch, type Fields, mergeFields, narrow, type Step } from './branch.ts';
-import { anyOf, plain } from './match.ts';
 import { checkedMatch, regexAt } from './matchers.ts';
 import { redirectScheme } from './redirects.ts';
 import type { Setting } from './setting.ts';

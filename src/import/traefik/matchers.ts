@@ -1,8 +1,10 @@
 /** What each matcher of a rule means, in version 3's syntax and in the older one. */
+
 import { checkRegex } from '../../base/regex.ts';
 import { match as matchSchema } from '../../config/schema/route.ts';
 import type { Section } from '../draft.ts';
-import { allOf, anyOf, escapeRegex, plain } from './match.ts';
+import { plain } from '../draft.ts';
+import { allOf, anyOf, escapeRegex } from '../match.ts';
 import { callsOf, type Rule } from './rule.ts';
 import type { Setting } from './setting.ts';
 

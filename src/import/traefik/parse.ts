@@ -68,7 +68,8 @@ function readToml(text: string, root: Setting): void {
 
 function readYaml(text: string, root: Setting): void {
   const lineCounter = new LineCounter();
-  const document = parseDocument(text, { lineCounter, prettyErrors: false, schema: 'failsafe' });
+  // The library would compare each key with all those before it.
+  const document = parseDocument(text, { lineCounter, prettyErrors: false, schema: 'failsafe', uniqueKeys: false });
   const placeOf = (offset = 0) => ({ file: root.file, line: lineCounter.linePos(offset).line });
   const [error] = document.errors;
   if (error) throw new SyntaxFault(placeOf(error.pos[0]), error.message.replace(/: ".*/s, ''));
@@ -94,8 +95,12 @@ function readYaml(text: string, root: Setting): void {
       else for (const [index, item] of node.items.entries()) add(String(index), item, item);
     } else if (isMap(node)) {
       const merged: unknown[] = [];
+      const seen = new Set<string>();
       for (const { key, value } of node.items) {
         const name = String(isScalar(key) ? key.value : key);
+        if (seen.has(name))
+          throw new SyntaxFault(isNode(key) ? placeOf(key.range?.[0]) : setting, 'this key is repeated');
+        seen.add(name);
         if (name === '<<') merged.push(...(isSeq(value) ? value.items : [value]));
         else if (!setting.named(name)) add(name, key, value);
       }

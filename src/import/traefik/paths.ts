@@ -1,7 +1,8 @@
 /** The middlewares that change the path. */
-import { literal } from '../draft.ts';
+
+import { literal, plain } from '../draft.ts';
+import { escapeRegex, listOf } from '../match.ts';
 import { type Branch, isRewritten, mergeFields, narrow, type Step } from './branch.ts';
-import { escapeRegex, listOf, plain } from './match.ts';
 import { regexAt, templatePattern } from './matchers.ts';
 import { expandReplacement, groupsOf, withTail } from './replacement.ts';
 import type { Setting } from './setting.ts';

@@ -1,8 +1,9 @@
 /** An entry point tells HTTP, HTTPS and TCP apart for each connection. This settles what its listener speaks. */
+
 import { COMMENT, freeName, oneOrMany } from '../draft.ts';
+import { isBoundTo, valuesOf } from '../match.ts';
 import type { Context } from './context.ts';
 import { type EntryPoint, looksSecure, makeTcp, speaksTls } from './entry-points.ts';
-import { isBoundTo, valuesOf } from './match.ts';
 import type { RouterRule } from './router-rule.ts';
 import type { Setting } from './setting.ts';
 

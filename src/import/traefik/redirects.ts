@@ -1,9 +1,10 @@
 /** The middlewares that redirect. */
+
 import { Regex } from '../../base/regex.ts';
 import type { Section } from '../draft.ts';
+import { allOf } from '../match.ts';
 import { type Branch, isRewritten, narrow, type Step } from './branch.ts';
 import type { EntryPoint } from './entry-points.ts';
-import { allOf } from './match.ts';
 import { regexAt } from './matchers.ts';
 import { endsOpen, expandReplacement, groupsOf, piecesOf, withTail } from './replacement.ts';
 import type { Setting } from './setting.ts';

@@ -1,9 +1,9 @@
 /** Writes routers, of any version, as routes in Traefik's order. */
+
 import { COMMENT, type Draft, freeName, refusal, type Section } from '../draft.ts';
+import { allOf, EVERYONE } from '../match.ts';
 import { mergeFields, routeKeys, runSteps, type Step } from './branch.ts';
 import { type EntryPoint, type EntryPoints, listenerMatch } from './entry-points.ts';
-import { EVERYONE } from './guards.ts';
-import { allOf } from './match.ts';
 import type { Services, Target } from './services.ts';
 import { attempt, type Setting, Untranslatable } from './setting.ts';
 

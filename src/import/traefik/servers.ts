@@ -1,8 +1,8 @@
 /** One load balancer becomes one pool, with Traefik's defaults written out. */
+
 import { createHash } from 'node:crypto';
 import { parseServerAddress, parseToken } from '../../config/values.ts';
-import { duration, type Section } from '../draft.ts';
-import { plain } from './match.ts';
+import { duration, plain, type Section } from '../draft.ts';
 import { lookUp } from './middlewares.ts';
 import { optionally, type Setting } from './setting.ts';
 import { certificate, filePath } from './tls.ts';

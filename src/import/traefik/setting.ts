@@ -1,4 +1,5 @@
 /** A Traefik file as a tree whose keys ignore case. Its leaves are the directives, and reading one counts it as translated. */
+import { catching } from '../attempt.ts';
 import type { Directive, Ledger } from '../ledger.ts';
 import type { Place } from '../source.ts';
 import { quote } from './secrets.ts';
@@ -172,15 +173,7 @@ export class Setting implements Directive {
   }
 }
 
-/** Gives the failure in place of the result. */
-export function attempt<T>(translate: () => T): T | Untranslatable {
-  try {
-    return translate();
-  } catch (error) {
-    if (error instanceof Untranslatable) return error;
-    throw error;
-  }
-}
+export const attempt = catching(Untranslatable);
 
 /** For what neither guards nor routes, and so may be left out. */
 export function optionally<T>(translate: () => T): T | undefined {

@@ -1,6 +1,5 @@
 /** What concerns the whole program, and the verdicts on all that no router has used. */
-import { type Draft, duration, refusal } from '../draft.ts';
-import { plain } from './match.ts';
+import { type Draft, duration, plain, refusal } from '../draft.ts';
 import { optionally, type Setting } from './setting.ts';
 
 const OTHER_PROVIDER =

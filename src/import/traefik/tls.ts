@@ -1,7 +1,8 @@
 /** Certificates, ACME and TLS options, which Traefik holds for routers and Ballast for listeners. */
-import { COMMENT, type Draft, type Section } from '../draft.ts';
+
+import { COMMENT, type Draft, plain, type Section } from '../draft.ts';
+import { isBoundTo, valuesOf } from '../match.ts';
 import type { EntryPoint } from './entry-points.ts';
-import { isBoundTo, plain, valuesOf } from './match.ts';
 import { lookUp } from './middlewares.ts';
 import { optionally, type Setting } from './setting.ts';
 

@@ -1,12 +1,16 @@
 /** Joins Ballast's matches, keeping them as flat as they can be. */
-import { oneOrMany, type Section, type Value } from '../draft.ts';
+import { parseHostPattern } from '../config/values.ts';
+import { oneOrMany, type Section, type Value } from './draft.ts';
 
-const NAMED_TESTS = ['header', 'query'];
+export const EVERY_ADDRESS = ['0.0.0.0/0', '::/0'];
+export const EVERYONE = [...EVERY_ADDRESS, 'unix'];
+const NAMED_TESTS = ['header', 'cookie', 'query'];
 
 export function listOf(value: Value): Value[] {
   return value === undefined ? [] : [value].flat();
 }
 
+/** A key can stand once in a match, so a second use of it moves into `any` or `not`. */
 export function allOf(matches: Section[]): Section {
   const all: Section = {};
   for (const [key, value] of matches.flatMap(Object.entries)) {
@@ -32,10 +36,10 @@ export function anyOf(matches: Section[]): Section {
   for (const match of matches) {
     const [key, ...more] = Object.keys(match);
     if (more.length > 0 || key === 'not' || NAMED_TESTS.includes(key)) others.push(match);
-    else if (key === 'any') others.push(...(match.any as Section[]));
+    else if (key === 'any') others.push(...(listOf(match.any) as Section[]));
     else lists.set(key, [...(lists.get(key) ?? []), ...listOf(match[key])]);
   }
-  const choices = [...[...lists].map(([key, values]) => ({ [key]: oneOrMany(values) })), ...others];
+  const choices = [...[...lists].map(([key, values]) => ({ [key]: oneOrMany([...new Set(values)]) })), ...others];
   return choices.length === 1 ? choices[0] : { any: choices };
 }
 
@@ -50,11 +54,15 @@ export function isBoundTo(match: Section, key: string): boolean {
   return match[key] !== undefined || (choices.length > 0 && choices.every((each) => isBoundTo(each as Section, key)));
 }
 
-/** Text that is no template, but that the environment would still be read into. */
-export function plain(text: string): string {
-  return text.replaceAll('${', () => '$${');
+export function escapeRegex(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&').replace(/\p{Cc}/gu, (c) => `\\x{${c.charCodeAt(0).toString(16)}}`);
 }
 
-export function escapeRegex(text: string): string {
-  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+/** Whether `host` can hold the text as it is. */
+export function isHostName(text: string): boolean {
+  try {
+    return !text.includes('*') && parseHostPattern(text) === text;
+  } catch {
+    return false;
+  }
 }

@@ -1,0 +1,77 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { parse } from 'yaml';
+import { Draft } from '../../src/import/draft.ts';
+import { importConfig } from '../../src/import/index.ts';
+import { writeYaml } from '../../src/import/yaml.ts';
+import { tempFolder } from '../support/folder.ts';
+import { imported, site } from './haproxy-support.ts';
+import { importNginx, PASS } from './nginx-support.ts';
+
+async function importTraefik(text) {
+  const file = join(tempFolder(), 'traefik.yml');
+  writeFileSync(file, text);
+  return importConfig('traefik', [file], {});
+}
+
+function expectRefusal({ blocked, yaml }, refuses) {
+  expect(blocked).toBe(refuses);
+  expect(parse(yaml).routes.at(-1).respond).toEqual(refuses ? { status: 403 } : undefined);
+}
+
+describe('the YAML of an import', () => {
+  it('pads maps and not lists, at any depth, and leaves text alone', () => {
+    const draft = new Draft();
+    const route = { match: { host: ['a', 'b'] }, respond: { body: `${'x'.repeat(80)}\nlist: [ 1 ]\n` } };
+    draft.routes.push(route);
+    const yaml = writeYaml(draft, '');
+    expect(yaml).toContain('match: { host: [a, b] }');
+    expect(parse(yaml).routes).toEqual([route]);
+  });
+});
+
+describe('an import refuses requests', () => {
+  it.each([
+    ['option tcp-check\n tcp-check expect string role:master', true],
+    ['option external-check\n external-check command /bin/is-primary', true],
+    ['option httpchk\n http-check expect hdr name role value primary', true],
+    ['option httpchk\n http-check expect ! string replica', true],
+    ['option httpchk\n http-check expect status 200\n http-check expect string primary', true],
+    ['option httpchk\n http-check expect string primary', false],
+    ['option tcp-check\n tcp-check expect string +PONG', false],
+  ])("where HAProxy's check may choose among live servers: %j is %s", async (check, refuses) => {
+    const back = `${check}\n server two 10.0.0.2:80 check`;
+    expectRefusal(await imported(site({ back, server: 'check' })), refuses);
+  });
+
+  it.each([
+    ['error_page 502 = @other;', true],
+    ['proxy_intercept_errors on; error_page 404 @other;', true],
+    ['auth_request /auth; error_page 401 =302 https://login.test/;', true],
+    ['error_page 404 @other;', false],
+    ['error_page 502 @sorry;', false],
+  ])("where nginx's error_page leads to a server or a login: %j is %s", async (lines, refuses) => {
+    const others = `location @other { ${PASS} } location @sorry { return 503; } location = /auth { ${PASS} }`;
+    expectRefusal(await importNginx(`server { ${others} location / { ${lines} ${PASS} } }`), refuses);
+  });
+
+  it.each([
+    ['depth: 2', true],
+    ['excludedIPs: [10.2.0.1]', true],
+    ['excludedIPs: [10.1.0.1]', false],
+    ['depth: 1', false],
+  ])("where Traefik's address list could be shown a proxy as the client: %j is %s", async (strategy, refuses) => {
+    const result = await importTraefik(`
+entryPoints: { web: { address: ":80", forwardedHeaders: { trustedIPs: [10.1.0.0/16] } } }
+http:
+  routers: { app: { rule: 'Host("a.test")', service: app, middlewares: [lan] } }
+  middlewares: { lan: { ipAllowList: { sourceRange: [10.0.0.0/8], ipStrategy: { ${strategy} } } } }
+  services: { app: { loadBalancer: { servers: [{ url: "http://10.0.0.1" }] } } }`);
+    expectRefusal(result, refuses);
+  });
+});
+
+it("names the line of a key that Traefik's YAML repeats", async () => {
+  await expect(importTraefik('http:\n  routers: {}\n  routers: {}\n')).rejects.toThrow(':3: this key is repeated');
+});
