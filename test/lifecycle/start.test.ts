@@ -21,6 +21,15 @@ describe('starting', () => {
     expect(stdout).toContain('2 of 2 servers up');
   });
 
+  it('keeps the drains of instances without a file apart', async () => {
+    const app = await startApp('a');
+    const env = { XDG_STATE_HOME: temporaryFolder() };
+    const start = (listen) => startInstance('', { env, args: ['run', '--listen', listen, '--to', app.address] });
+    const first = await start('unix:first.sock');
+    expect((await first.api('POST', `/v1/pools/app/servers/${app.address}/drain`, { force: true })).status).toBe(200);
+    expect((await send((await start('127.0.0.1:0')).port)).text).toBe('a');
+  });
+
   it('sums every worker of every process in one scrape, and refuses a second instance of the same config', async () => {
     const instance = await startInstance({ ...poolOf([await startApp('a')]), processes: 2, workers: 2 });
     await Promise.all(Array.from({ length: 40 }, () => send(instance.port)));

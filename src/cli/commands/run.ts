@@ -1,5 +1,5 @@
 import { join, resolve } from 'node:path';
-import { defaultSocketPath, findConfigFile } from '../../config/paths.ts';
+import { defaultSocketPath, defaultStateDir, findConfigFile } from '../../config/paths.ts';
 import type { Launch } from '../../supervisor/protocol.ts';
 import { knock } from '../../supervisor/sockets.ts';
 import { type CommonOptions, UsageError } from '../command.ts';
@@ -32,7 +32,10 @@ function chooseConfig({ config, listen, to, watch }: Options): Launch['config'] 
       `--listen and --to stand in for a config file, so ${watch ? '--watch' : '-c'} cannot go with them`,
     );
   }
-  const object = { listeners: { web: { bind: splitList(listen) } }, pools: { app: { servers: splitList(to) } } };
+  const bind = splitList(listen);
+  // Instances without a file are told apart by their addresses, so that none takes over or erases another's drains.
+  const state_dir = defaultStateDir(`/listen-${bind.map(encodeURIComponent)}`);
+  const object = { state_dir, listeners: { web: { bind } }, pools: { app: { servers: splitList(to) } } };
   if (object.pools.app.servers.length === 0) throw new UsageError('--to needs an address, such as 127.0.0.1:9001');
   return { object, baseDir: process.cwd() };
 }
