@@ -11,6 +11,8 @@ export const SOURCES: Record<string, { title: string; load(): Promise<Importer> 
   traefik: { title: 'Traefik', load: async () => (await import('./traefik/index.ts')).importTraefik },
 };
 
+const NO_LISTENER = 'the result has no listener: name every file of the config, and see the report';
+
 export interface Imported {
   yaml: string;
   directives: Entry[];
@@ -29,7 +31,8 @@ export async function importConfig(kind: string, files: string[], environment = 
   const yaml = writeYaml(draft, `Imported from ${title}: ${files.join(', ')}`);
   const directives = draft.ledger.entries();
   const blocked = directives.some(({ blocking }) => blocking);
-  return { yaml, directives, mistakes: draft.ledger.mistakes, todo: problemsOf(yaml), blocked };
+  const todo = draft.listeners.size > 0 ? problemsOf(yaml) : [NO_LISTENER];
+  return { yaml, directives, mistakes: draft.ledger.mistakes, todo, blocked };
 }
 
 function problemsOf(yaml: string): string[] {

@@ -75,3 +75,20 @@ http:
 it("names the line of a key that Traefik's YAML repeats", async () => {
   await expect(importTraefik('http:\n  routers: {}\n  routers: {}\n')).rejects.toThrow(':3: this key is repeated');
 });
+
+it("refuses requests where Traefik's errors middleware shows the login page", async () => {
+  const result = await importTraefik(`
+entryPoints: { web: { address: ":80" } }
+http:
+  routers: { app: { rule: 'Host("a.test")', service: app, middlewares: [login, auth] } }
+  middlewares:
+    login: { errors: { status: [401-403], service: app, query: /oauth2/sign_in } }
+    auth: { forwardAuth: { address: "http://10.0.0.2/oauth2/auth" } }
+  services: { app: { loadBalancer: { servers: [{ url: "http://10.0.0.1" }] } } }`);
+  expectRefusal(result, true);
+});
+
+it('says so when nothing in the source listens', async () => {
+  const { todo } = await imported('defaults\n  mode http\n');
+  expect(todo).toEqual([expect.stringContaining('has no listener')]);
+});

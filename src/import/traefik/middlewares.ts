@@ -56,6 +56,7 @@ export function lookUp(table: Setting, reference: string, at: Setting): Setting 
 /** The steps of the middlewares that `names` lists. */
 export function stepsOf(names: Setting, table: Setting, kinds = KINDS): Step[] {
   let count = 0;
+  let loginPage: Setting | undefined;
   const resolve = (list: Setting): Step[] =>
     list.list().flatMap((name) => {
       if (++count > MOST_IN_CHAIN) list.fail(`the chain holds itself, or more than ${MOST_IN_CHAIN} middlewares`);
@@ -64,6 +65,9 @@ export function stepsOf(names: Setting, table: Setting, kinds = KINDS): Step[] {
       const [config] = middleware.children;
       const kind = config.key.toLowerCase();
       if (kind === 'chain') return resolve(config.at('middlewares'));
+      if (kind === 'errors' && /(^|,)401(-40\d)?(,|$)/.test(config.at('status').list().join())) loginPage = config;
+      if (kind === 'forwardauth')
+        loginPage?.fail('nobody could log in: have forward_auth ask a URL that redirects by itself');
       if (Object.hasOwn(LEFT_OUT, kind)) {
         config.unsupported(LEFT_OUT[kind]);
         return [];
