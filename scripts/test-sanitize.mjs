@@ -1,4 +1,4 @@
-// Runs the transport's and the gate's tests, or the files given, on an addon built with AddressSanitizer and UBSan.
+// Runs the transport's and the gate's tests, and any others given, on an addon built with AddressSanitizer and UBSan.
 import { execFileSync, spawnSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { buildAddon, findCompiler } from './build-native.mjs';
@@ -12,8 +12,8 @@ if (reason) {
 // Node itself is not instrumented, so the runtime must be loaded first, and the C++ library with it for exceptions.
 const locate = (library) => execFileSync(findCompiler(), [`-print-file-name=${library}`], { encoding: 'utf8' }).trim();
 const vitest = fileURLToPath(new URL('../node_modules/vitest/vitest.mjs', import.meta.url));
-const files = process.argv.length > 2 ? process.argv.slice(2) : ['test/transport', 'test/gate'];
-const { status } = spawnSync(process.execPath, [vitest, 'run', ...files], {
+const args = ['run', 'test/transport', 'test/gate', ...process.argv.slice(2)];
+const { status } = spawnSync(process.execPath, [vitest, ...args], {
   stdio: 'inherit',
   env: {
     ...process.env,

@@ -8,9 +8,11 @@ import { isDiscovered, type Overrides, type Seat, type Seating, type Selector, s
 import { type ServerEvents, type ServerMemory, ServerRecord } from './pools-server.ts';
 import { type Sources, sourceOf } from './pools-sources.ts';
 
+const MOST_ADDED_SERVERS = 10_000;
+
 export class PoolError extends Error {
   constructor(
-    readonly code: 'not_found' | 'exists' | 'last_server',
+    readonly code: 'not_found' | 'exists' | 'full' | 'last_server',
     message: string,
   ) {
     super(message);
@@ -133,6 +135,9 @@ export class Pool {
   }
 
   add(server: ServerConfig): void {
+    if (this.overrides.added.length >= MOST_ADDED_SERVERS) {
+      throw new PoolError('full', `the admin API adds at most ${MOST_ADDED_SERVERS} servers to a pool`);
+    }
     const address = formatAddress(server.address);
     const clashes = ({ seat }: ServerRecord) => seat.address === address || seat.member.group === server.name;
     const taken = this.namedServers().some((each) => each.name === server.name);
