@@ -7,10 +7,10 @@ import { ServerCells } from '../state/server-cells.ts';
 import { poolKey, serverKey } from '../state/servers.ts';
 import type { Claim } from './claim.ts';
 import { blame, type Ejection, holdsAgainst, isEjected, strike } from './ejection.ts';
+import { Lineup, type Tier } from './lineup.ts';
 import { NONE_AVOIDED, Picker } from './picker.ts';
 import { Queue, type QueueHost } from './queue.ts';
 import { RetryBudget } from './retry-budget.ts';
-import { Roster, type Tier } from './roster.ts';
 import { Server } from './server.ts';
 
 export { Claim, type ClaimOwner } from './claim.ts';
@@ -38,7 +38,7 @@ export class Balancer implements QueueHost {
   private cells!: PoolCells;
   private queue!: Queue;
   private picker!: Picker;
-  private roster = new Roster([]);
+  private lineup = new Lineup([]);
   private byToken = new Map<string, Server>();
   private resolution: Membership['resolution'] = 'done';
   /** Some server has a `max_requests`. */
@@ -65,7 +65,7 @@ export class Balancer implements QueueHost {
     this.limited = this.servers.some((server) => server.member.max_requests > 0);
     this.budget.share = config.retry.budget;
     this.picker = new Picker(config, this.cells);
-    this.roster = new Roster(this.servers, this.roster);
+    this.lineup = new Lineup(this.servers, this.lineup);
     this.survey();
     this.queue.wake();
   }
@@ -124,7 +124,7 @@ export class Balancer implements QueueHost {
 
   hasUntried(claim: Claim): boolean {
     this.keepCurrent();
-    return this.roster.primaries.hasOtherThan(claim.tried) || this.roster.backups.hasOtherThan(claim.tried);
+    return this.lineup.primaries.hasOtherThan(claim.tried) || this.lineup.backups.hasOtherThan(claim.tried);
   }
 
   /**
@@ -178,24 +178,24 @@ export class Balancer implements QueueHost {
   }
 
   private keepCurrent(): void {
-    const { expires } = this.roster;
+    const { expires } = this.lineup;
     if (this.cells.epoch !== this.surveyedEpoch || (expires !== 0 && Date.now() >= expires)) this.survey();
   }
 
   private survey(): void {
     this.surveyedEpoch = this.cells.epoch;
-    this.roster.survey(this.config, Date.now());
+    this.lineup.survey(this.config, Date.now());
   }
 
   /** Backups wait until it is known that no other server can serve, so that a start sends them nothing. */
   private tierInService(): Tier | null {
-    const { primaries, backups } = this.roster;
+    const { primaries, backups } = this.lineup;
     if (primaries.usable.length > 0) return primaries;
     return backups.usable.length === 0 || primaries.pending || this.resolution === 'pending' ? null : backups;
   }
 
   private choose(claim: Claim): Server | Cause | null {
-    const { primaries, backups } = this.roster;
+    const { primaries, backups } = this.lineup;
     const tier = this.tierInService();
     if (claim.stickyToken !== '') {
       const server = this.byToken.get(claim.stickyToken);

@@ -1,8 +1,8 @@
 import { hashText, scramble } from '../base/hash.ts';
 import type { PoolConfig } from '../config/model.ts';
 import type { PoolCells } from '../state/pool-cells.ts';
+import type { Tier } from './lineup.ts';
 import type { ServerFilter } from './ring.ts';
-import type { Tier } from './roster.ts';
 import type { Server } from './server.ts';
 
 /** How many turns of the schedule are tried before every server is looked at. */

@@ -10,7 +10,7 @@ import { CheckpointWriter, readCheckpoint } from './checkpoint.ts';
 import type { Source } from './config-source.ts';
 import { Fleet, type FleetOwner } from './fleet.ts';
 import type { ServingMember } from './member.ts';
-import { PoolRegistry } from './pools.ts';
+import { PoolRegistry } from './pools/registry.ts';
 import { type Layout, Sockets } from './sockets.ts';
 import type { SupervisorLink } from './supervisor-link.ts';
 

@@ -5,7 +5,7 @@ import type { Facts, ServerFacts } from '../telemetry/facts.ts';
 import { keyOf, layouts, type Rows } from '../telemetry/rows.ts';
 import type { Deployment } from './deployment.ts';
 import type { ServingMember } from './member.ts';
-import type { ServerDescription } from './pools.ts';
+import type { ServerDescription } from './pools/registry.ts';
 import type { Primary } from './primary.ts';
 import type { PoolReport, ServerReport, StatusReport, WorkerReport } from './reports.ts';
 

@@ -1,7 +1,7 @@
 import type { Change } from '../base/change.ts';
 import { Roster } from '../base/roster.ts';
 import type { Certificate, ListenerConfig, RouteConfig } from '../config/model.ts';
-import { Gate } from '../frontend/gate.ts';
+import { Gate } from '../frontend/gate/gate.ts';
 import { Http1Session } from '../frontend/http1-session.ts';
 import { Http2Session } from '../frontend/http2-session.ts';
 import type { Session, Site } from '../frontend/site.ts';

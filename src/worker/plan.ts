@@ -1,5 +1,5 @@
 import type { Certificate, Config, Membership } from '../config/model.ts';
-import { gateBlocks } from '../frontend/gate-blocks.ts';
+import { gateBlocks } from '../frontend/gate/blocks.ts';
 import { ruleBlocks } from '../routing/rule-blocks.ts';
 import type { BlockRequest } from '../state/blocks.ts';
 import { poolBlocks } from '../state/servers.ts';

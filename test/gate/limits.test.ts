@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
-import { AddressCounts, OVER_CAP } from '../../src/frontend/gate-addresses.ts';
-import { addressesKey, gateBlocks } from '../../src/frontend/gate-blocks.ts';
-import { HandshakeQueue } from '../../src/frontend/gate-handshakes.ts';
+import { AddressCounts, OVER_CAP } from '../../src/frontend/gate/addresses.ts';
+import { addressesKey, gateBlocks } from '../../src/frontend/gate/blocks.ts';
+import { HandshakeQueue } from '../../src/frontend/gate/handshakes.ts';
 import { BlockAllocator } from '../../src/state/blocks.ts';
 import { echo, startBackend } from '../support/backends.ts';
 import { proxyTo, transports } from '../support/proxy.ts';

@@ -1,6 +1,6 @@
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { Gauge, Load } from '../../src/frontend/gate-load.ts';
-import { Spread } from '../../src/frontend/gate-spread.ts';
+import { Gauge, Load } from '../../src/frontend/gate/load.ts';
+import { Spread } from '../../src/frontend/gate/spread.ts';
 import { BlockAllocator, CACHE_LINE } from '../../src/state/blocks.ts';
 import { startBackend } from '../support/backends.ts';
 import { startInstance } from '../support/instance.ts';

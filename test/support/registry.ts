@@ -1,6 +1,6 @@
 import { onTestFinished } from 'vitest';
 import { configFromObject } from '../../src/config/load.ts';
-import { PoolRegistry } from '../../src/control/pools.ts';
+import { PoolRegistry } from '../../src/control/pools/registry.ts';
 import { tempFolder } from './folder.ts';
 import { until } from './wait.ts';
 

@@ -1,6 +1,6 @@
 import { loadConfig } from '../../config/load.ts';
 import { findConfigFile } from '../../config/paths.ts';
-import { GateRules } from '../../frontend/gate-rules.ts';
+import { GateRules } from '../../frontend/gate/rules.ts';
 import { reasonPhrase } from '../../message/reasons.ts';
 import { type Explanation, explainRequest } from '../../routing/explain.ts';
 import type { CommonOptions } from '../command.ts';

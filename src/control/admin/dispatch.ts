@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { messageOf } from '../../base/errors.ts';
 import { decodeText } from '../../base/text-file.ts';
 import { ConfigError } from '../../config/problems.ts';
-import { PoolError } from '../pools.ts';
+import { PoolError } from '../pools/registry.ts';
 import type { Primary } from '../primary.ts';
 import { forward } from './forward.ts';
 import { requireToken } from './guard.ts';

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { PoolConfig } from '../../config/model.ts';
 import type { Rows } from '../../telemetry/rows.ts';
 import { factsOf, reportPool, reportServers } from '../observe.ts';
-import type { PoolRegistry, ServerDescription } from '../pools.ts';
+import type { PoolRegistry, ServerDescription } from '../pools/registry.ts';
 import type { PoolReport, ServersReport } from '../reports.ts';
 import { allowKeys, readFlag, readServer, readWait } from './input.ts';
 import { type AdminCall, AdminError } from './route.ts';

@@ -1,6 +1,6 @@
-import { Timed } from '../base/deadlines.ts';
-import type { Acceptor } from '../transport/transport.ts';
-import { Gauge, type Load } from './gate-load.ts';
+import { Timed } from '../../base/deadlines.ts';
+import type { Acceptor } from '../../transport/transport.ts';
+import { Gauge, type Load } from './load.ts';
 
 const DECAY_MS = 200;
 /** How long a thread stands back for another that shows no sign of life. It does so once, until that one stirs. */

@@ -1,5 +1,5 @@
-import { descriptorLimit } from '../base/limits.ts';
-import { type Block, CACHE_LINE, int32View, type ThreadPlace } from '../state/blocks.ts';
+import { descriptorLimit } from '../../base/limits.ts';
+import { type Block, CACHE_LINE, int32View, type ThreadPlace } from '../../state/blocks.ts';
 
 export const enum Gauge {
   Open,

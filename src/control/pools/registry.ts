@@ -1,13 +1,13 @@
-import type { Ejection } from '../balancing/ejection.ts';
-import type { Change } from '../base/change.ts';
-import type { Certificate, Config, Membership, ServerConfig } from '../config/model.ts';
-import { Pacer } from '../health/prober.ts';
-import type { ServerStatus } from '../state/servers.ts';
-import { DrainFile } from './pools-drain-file.ts';
-import { noOverrides, seatServers } from './pools-members.ts';
-import { Pool, PoolError, type PoolMemory, type PoolServices } from './pools-pool.ts';
-import type { ServerDescription, ServerEvents, ServerRecord } from './pools-server.ts';
-import { Sources, sourceKey } from './pools-sources.ts';
+import type { Ejection } from '../../balancing/ejection.ts';
+import type { Change } from '../../base/change.ts';
+import type { Certificate, Config, Membership, ServerConfig } from '../../config/model.ts';
+import { Pacer } from '../../health/prober.ts';
+import type { ServerStatus } from '../../state/servers.ts';
+import { DrainFile } from './drain-file.ts';
+import { noOverrides, seatServers } from './members.ts';
+import { Pool, PoolError, type PoolMemory, type PoolServices } from './pool.ts';
+import type { ServerDescription, ServerEvents, ServerRecord } from './server.ts';
+import { Sources, sourceKey } from './sources.ts';
 
 export { PoolError, type ServerDescription };
 

@@ -1,8 +1,8 @@
 /** From the config, the admin API's changes and what discovery has found, to a pool's members. No side effects. */
-import { formatAddress } from '../base/address.ts';
-import type { Member, Membership, PoolConfig, ServerConfig } from '../config/model.ts';
-import type { Found } from '../discovery/source.ts';
-import { type Finding, type SourceSpec, sourceOf } from './pools-sources.ts';
+import { formatAddress } from '../../base/address.ts';
+import type { Member, Membership, PoolConfig, ServerConfig } from '../../config/model.ts';
+import type { Found } from '../../discovery/source.ts';
+import { type Finding, type SourceSpec, sourceOf } from './sources.ts';
 
 /** Each entry is a server's address, or the name of a group of addresses. */
 export type Selector = string;

@@ -1,8 +1,8 @@
 import { createHash, createHmac } from 'node:crypto';
-import type { TlsContext } from '../base/connection.ts';
-import { messageOf } from '../base/errors.ts';
-import type { Certificate, ListenerConfig, ListenerTlsConfig } from '../config/model.ts';
-import type { KeyPair, ServerTlsSettings, Transport } from '../transport/transport.ts';
+import type { TlsContext } from '../../base/connection.ts';
+import { messageOf } from '../../base/errors.ts';
+import type { Certificate, ListenerConfig, ListenerTlsConfig } from '../../config/model.ts';
+import type { KeyPair, ServerTlsSettings, Transport } from '../../transport/transport.ts';
 
 /** One `client_auth` rule, or the lack of one. */
 export interface TrustPolicy {

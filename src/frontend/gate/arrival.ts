@@ -1,15 +1,15 @@
 import { performance } from 'node:perf_hooks';
-import { keepBytes, NO_BYTES } from '../base/bytes.ts';
-import type { Connection, ConnectionHandler, SocketFailure, TlsContext } from '../base/connection.ts';
-import { Timed } from '../base/deadlines.ts';
-import type { Cause } from '../message/causes.ts';
-import type { Peer } from '../message/peer.ts';
-import { type ClientHello, parseClientHello } from '../transport/client-hello.ts';
-import { parseProxyHeader } from '../transport/proxy-protocol.ts';
-import type { Applicant, HandshakeQueue } from './gate-handshakes.ts';
-import { identityOf } from './gate-identity.ts';
-import { NO_CERTIFICATE, NOT_TLS, SILENT } from './gate-replies.ts';
-import type { GateRules } from './gate-rules.ts';
+import { keepBytes, NO_BYTES } from '../../base/bytes.ts';
+import type { Connection, ConnectionHandler, SocketFailure, TlsContext } from '../../base/connection.ts';
+import { Timed } from '../../base/deadlines.ts';
+import type { Cause } from '../../message/causes.ts';
+import type { Peer } from '../../message/peer.ts';
+import { type ClientHello, parseClientHello } from '../../transport/client-hello.ts';
+import { parseProxyHeader } from '../../transport/proxy-protocol.ts';
+import type { Applicant, HandshakeQueue } from './handshakes.ts';
+import { identityOf } from './identity.ts';
+import { NO_CERTIFICATE, NOT_TLS, SILENT } from './replies.ts';
+import type { GateRules } from './rules.ts';
 
 export type Protocol = 'http1' | 'http2' | 'tcp';
 

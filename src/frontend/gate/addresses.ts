@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
-import { type Block, CACHE_LINE, int32View, type ThreadPlace } from '../state/blocks.ts';
-import { ADDRESS_SLOT_BYTES, ADDRESS_SLOTS } from './gate-blocks.ts';
+import { type Block, CACHE_LINE, int32View, type ThreadPlace } from '../../state/blocks.ts';
+import { ADDRESS_SLOT_BYTES, ADDRESS_SLOTS } from './blocks.ts';
 
 const enum Slot {
   Count,

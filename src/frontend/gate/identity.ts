@@ -1,5 +1,5 @@
 import { X509Certificate } from 'node:crypto';
-import type { ClientIdentity } from '../message/peer.ts';
+import type { ClientIdentity } from '../../message/peer.ts';
 
 /** Null if the certificate has expired. A resumed session is not verified again, and renewed tickets could outlive it. */
 export function identityOf(der: Buffer): ClientIdentity | null {

@@ -1,8 +1,15 @@
-import { keepBytes } from '../base/bytes.ts';
-import type { CloseMode, Connection, ConnectionHandler, SocketFailure, TcpInfo, TlsInfo } from '../base/connection.ts';
-import { Timed } from '../base/deadlines.ts';
-import type { Block } from '../state/blocks.ts';
-import { FLUSH_STALL_MS, HIGH_WATER } from '../transport/tuning.ts';
+import { keepBytes } from '../../base/bytes.ts';
+import type {
+  CloseMode,
+  Connection,
+  ConnectionHandler,
+  SocketFailure,
+  TcpInfo,
+  TlsInfo,
+} from '../../base/connection.ts';
+import { Timed } from '../../base/deadlines.ts';
+import type { Block } from '../../state/blocks.ts';
+import { FLUSH_STALL_MS, HIGH_WATER } from '../../transport/tuning.ts';
 
 /** Unused time is kept as credit for this long, which also makes up for the coarse tick. */
 const BURST_NS = 100_000_000n;

@@ -51,14 +51,14 @@ export class Tier {
 }
 
 /** Which of a pool's servers may be used: a snapshot of shared memory, so that a pick need not read it all. */
-export class Roster {
+export class Lineup {
   readonly primaries: Tier;
   readonly backups: Tier;
   /** When an ejection or a slow start ends and the survey is out of date; 0 if none is under way. */
   expires = 0;
   private readonly servers: readonly Server[];
 
-  constructor(servers: readonly Server[], former?: Roster) {
+  constructor(servers: readonly Server[], former?: Lineup) {
     const weighted = servers.filter((server) => server.member.weight > 0);
     this.servers = servers;
     this.primaries = new Tier(

@@ -1,6 +1,6 @@
-import { CidrSet } from '../base/cidr.ts';
-import type { ListenerConfig, MatchConfig, RouteConfig } from '../config/model.ts';
-import type { ListenerTls } from './gate-tls.ts';
+import { CidrSet } from '../../base/cidr.ts';
+import type { ListenerConfig, MatchConfig, RouteConfig } from '../../config/model.ts';
+import type { ListenerTls } from './tls.ts';
 
 /** What one config asks of a listener's new connections. */
 export class GateRules {

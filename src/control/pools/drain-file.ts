@@ -1,11 +1,11 @@
 /** Drains on disk, so that they survive a restart. No trouble with this file stops Ballast. */
 import { renameSync } from 'node:fs';
 import { join } from 'node:path';
-import { writeFileAtomic } from '../base/atomic-file.ts';
-import { codeOf, messageOf } from '../base/errors.ts';
-import { readTextFile } from '../base/text-file.ts';
-import type { Logger } from '../telemetry/log.ts';
-import type { Selector } from './pools-members.ts';
+import { writeFileAtomic } from '../../base/atomic-file.ts';
+import { codeOf, messageOf } from '../../base/errors.ts';
+import { readTextFile } from '../../base/text-file.ts';
+import type { Logger } from '../../telemetry/log.ts';
+import type { Selector } from './members.ts';
 
 const VERSION = 1;
 

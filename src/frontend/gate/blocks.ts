@@ -1,5 +1,5 @@
-import type { Config } from '../config/model.ts';
-import { type BlockRequest, CACHE_LINE } from '../state/blocks.ts';
+import type { Config } from '../../config/model.ts';
+import { type BlockRequest, CACHE_LINE } from '../../state/blocks.ts';
 
 /** Each thread's count of client connections, over all listeners. */
 export const PROCESS_LOAD_KEY = 'gate';

@@ -1,4 +1,4 @@
-import { type Cause, causes } from '../message/causes.ts';
+import { type Cause, causes } from '../../message/causes.ts';
 
 function reply(cause: Cause, reason: string, text: string): Buffer {
   const { status, proxyError } = causes[cause];
