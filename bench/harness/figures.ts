@@ -57,7 +57,7 @@ export const FIGURES = {
   idleCpu: lower('Idle CPU', '%'),
   start: lower('Start', 'ms'),
   reload: lower('Reload', 'ms'),
-  change: lower('One server changed', 'ms'),
+  scrape: lower('A scrape', 'ms'),
   memory: lower('Peak memory', 'MB'),
 } satisfies Record<string, FigureKind>;
 

@@ -102,8 +102,12 @@ export class Stage {
   }
 
   /** The values of one of Ballast's metrics. */
+  scrape() {
+    return probe({ host: '127.0.0.1', port: this.sidePort, tls: undefined }, '/metrics');
+  }
+
   async metric(name: string): Promise<number[]> {
-    const { body } = await probe({ host: '127.0.0.1', port: this.sidePort, tls: undefined }, '/metrics');
+    const { body } = await this.scrape();
     return [...String(body).matchAll(new RegExp(`^${name}(?:\\{.*\\})? (\\S+)`, 'gm'))].map(([, value]) =>
       Number(value),
     );

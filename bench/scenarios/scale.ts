@@ -1,8 +1,11 @@
 import { BALLASTS } from '../contenders/index.ts';
 import { commonGoals, onlyBallast, type Row, type Scenario } from '../harness/row.ts';
 import type { Stage } from '../harness/stage.ts';
-import { timed } from '../harness/time.ts';
-import { KEEP_ALIVE, merge, saturation } from './rows.ts';
+import { sleep, timed } from '../harness/time.ts';
+import { latencyDuring, latencyFigures } from '../measure/latency.ts';
+import { KEEP_ALIVE, merge, saturation, warmWith } from './rows.ts';
+
+const SCRAPED_RATE = 3000;
 
 /** Takes one server out of the config, or puts it back, and times `ballast reload`. */
 function reloadOneServer(stage: Stage): Promise<number> {
@@ -36,9 +39,30 @@ function sized(name: string, servers: number, poolSize: number): Row {
   };
 }
 
+/** The primary renders the metrics on the worker's own core here, which is the worst case. */
+function scraped(name: string, title: string, scrapes: boolean): Row {
+  return {
+    ...{ name, title },
+    headline: 'p99',
+    setup: { scale: { servers: 1000, poolSize: 1000 } },
+    goals: commonGoals('errors', 0),
+    tools: ['wrk'],
+    unable: onlyBallast,
+    warm: warmWith(KEEP_ALIVE),
+    async measure({ stage, seconds }) {
+      const { milliseconds, failures, outcome } = await latencyDuring(stage, KEEP_ALIVE, SCRAPED_RATE, async () => {
+        const [scrape] = await Promise.all([scrapes ? timed(() => stage.scrape()) : undefined, sleep(seconds)]);
+        return scrape;
+      });
+      const figures = { offered: SCRAPED_RATE, ...latencyFigures(milliseconds), errors: failures.length };
+      return { figures: { ...figures, ...(outcome && { scrape: outcome }) } };
+    },
+  };
+}
+
 export const scale: Scenario = {
   name: 'scale',
-  summary: 'Start, reload and CPU for each request with 500 and 5,000 servers',
+  summary: 'Start, reload and CPU for each request with 500 and 5,000 servers; latency during a scrape',
   seconds: 2,
   rounds: 3,
   contenders: BALLASTS,
@@ -47,5 +71,7 @@ export const scale: Scenario = {
     sized('servers-500', 500, 10),
     sized('servers-5000', 5000, 10),
     sized('one-pool-5000', 5000, 5000),
+    scraped('unscraped-1000', '1,000 servers, and no scrape', false),
+    scraped('scraped-1000', '1,000 servers, and one scrape in each round', true),
   ],
 };
