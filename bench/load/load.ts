@@ -12,6 +12,8 @@ export interface Load {
   /** Concurrent HTTP/2 streams on each connection; absent for HTTP/1.1. */
   streams?: number;
   threads?: number;
+  /** Requests a second, for wrk; absent for as many as it can. */
+  rate?: number;
   headers?: Record<string, string>;
 }
 
@@ -27,6 +29,7 @@ export interface Tally {
   /** Milliseconds, where the tool reports them. */
   p50?: number;
   p99?: number;
+  p999?: number;
 }
 
 export function headerFlags(headers: Record<string, string> = {}): string[] {

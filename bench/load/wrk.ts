@@ -18,8 +18,10 @@ export async function wrk(stage: Stage, endpoint: Endpoint, load: Load, isOver: 
   }
   const threads = Math.min(load.connections, load.threads ?? Math.ceil(stage.cores.load.length / 2));
   const headers = headerFlags({ ...load.headers, ...(load.perConnection === 1 && { Connection: 'close' }) });
-  const flags = [`-t${threads}`, `-c${load.connections}`, '-d1h', '-T30s', '-s', join(ROOT, 'bench/load/summary.lua')];
-  const child = new Child(['wrk', ...flags, ...headers, urlOf(endpoint, stage.path(load.bytes))], {
+  const script = join(ROOT, 'bench/load', load.rate ? 'paced.lua' : 'summary.lua');
+  const pace = load.rate ? ['--', String(load.rate / threads)] : [];
+  const flags = [`-t${threads}`, `-c${load.connections}`, '-d1h', '-T30s', '-s', script];
+  const child = new Child(['wrk', ...flags, ...headers, urlOf(endpoint, stage.path(load.bytes)), ...pace], {
     deadline: 3600,
     env,
   });

@@ -6,6 +6,9 @@ import { sleep } from '../harness/time.ts';
 import { requestText } from '../load/client.ts';
 import type { Load } from '../load/load.ts';
 import { Pacer } from '../load/pacer.ts';
+import { assertClean, drive } from './saturate.ts';
+
+const BEHIND = 'the load generator could not keep up the fixed rate';
 
 /** A percentile is given only if there are samples beyond it. */
 export function latencyFigures(milliseconds: number[]): Figures {
@@ -40,6 +43,17 @@ export async function latencyAt(stage: Stage, load: Load, rate: number, seconds:
   const isBehind = milliseconds.length < 0.9 * rate * seconds - 1;
   return {
     figures: { offered: rate, ...latencyFigures(milliseconds) },
-    notes: isBehind ? ['the load generator could not keep up the fixed rate'] : [],
+    notes: isBehind ? [BEHIND] : [],
+  };
+}
+
+/** For tens of thousands of requests a second, at which the pacer would measure its own delays. */
+export async function latencyByWrk(stage: Stage, load: Load, rate: number, seconds: number): Promise<Sample> {
+  const tally = await drive(stage, { ...load, rate }, seconds);
+  assertClean(tally);
+  const { p50, p99, p999 } = tally;
+  return {
+    figures: { offered: rate, p50, p99, p999 },
+    notes: tally.requests < 0.9 * rate * tally.seconds ? [BEHIND] : [],
   };
 }

@@ -5,7 +5,7 @@ import { median, sum } from '../harness/statistics.ts';
 import { now, sleep } from '../harness/time.ts';
 import type { Load } from '../load/load.ts';
 import { curl } from '../measure/download.ts';
-import { latencyAt } from '../measure/latency.ts';
+import { latencyAt, latencyByWrk } from '../measure/latency.ts';
 import { saturate } from '../measure/saturate.ts';
 import { costOf, startMeter } from '../measure/usage.ts';
 import { cpuGoals, quick } from './quick.ts';
@@ -48,11 +48,7 @@ const latency: Row = {
   goals: [goal('p99', 1.1, 'peers'), goal('p999', 1.1, 'peers')],
   tools: ['wrk'],
   length: 2,
-  async warm(stage, seconds) {
-    await warmWith(KEEP_ALIVE)(stage, seconds);
-    // The pacer is JavaScript too.
-    await latencyAt(stage, KEEP_ALIVE, 10_000, Math.min(seconds, 0.3));
-  },
+  warm: warmWith(KEEP_ALIVE),
   async calibrate(stages, seconds) {
     const peers = stages.filter(({ contender }) => contender.role === 'peer');
     const rates = [0];
@@ -61,7 +57,7 @@ const latency: Row = {
     }
     return Math.round(Math.max(...rates) / 2);
   },
-  measure: ({ stage, seconds, calibration }) => latencyAt(stage, KEEP_ALIVE, calibration, seconds),
+  measure: ({ stage, seconds, calibration }) => latencyByWrk(stage, KEEP_ALIVE, calibration, seconds),
 };
 
 const twoWorkers: Row = {

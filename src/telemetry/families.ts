@@ -224,7 +224,7 @@ const itself = [
   counter('worker_busy_seconds_total', 'Time that the event loop was not idle.', seconds('worker', 'busy')),
   counter('worker_cpu_seconds_total', 'Time on a core.', seconds('worker', 'cpu')),
   counter('worker_cpu_wait_seconds_total', 'Time ready to run, but waiting for a core.', seconds('worker', 'cpuWait')),
-  histogram('worker_loop_delay_seconds', 'How late a timer ran, ten times a second.', buckets('worker', 'loopDelay')),
+  histogram('worker_loop_delay_seconds', 'How late a timer ran.', buckets('worker', 'loopDelay')),
   histogram('worker_gc_pause_seconds', 'Pauses for garbage collection.', buckets('worker', 'gcPause')),
   gauge('worker_heap_bytes', 'JavaScript heap in use.', field('worker', 'heap')),
   counter('worker_errors_total', 'Exceptions that ended a request or a connection.', field('worker', 'bugs')),

@@ -5,8 +5,10 @@ import { monotonicMs } from './messages.ts';
 import { layouts, observe } from './rows.ts';
 
 const WORKER = layouts.worker.at;
-export const BEAT_MS = 100;
-const BEATS_A_READING = 5;
+const BEAT_MS = 100;
+const READING_MS = 500;
+/** A thread that is this idle, and has finished no request, beats only for its readings: a wake costs 0.3 ms. */
+const RESTING_SHARE = 0.02;
 
 /** This thread's time on a core and waiting for one, in milliseconds; zeros where the kernel does not tell. */
 function readSchedule(): number[] {
@@ -23,11 +25,13 @@ function readSchedule(): number[] {
 export class Vitals {
   /** When the loop last turned. The main thread reads it, and so sees a thread that is stuck. */
   readonly pulse = new Float64Array(new SharedArrayBuffer(8));
-  private readonly timer = setInterval(() => this.beat(), BEAT_MS).unref();
+  private timer = setTimeout(() => this.beat(), BEAT_MS).unref();
+  private pauseMs = BEAT_MS;
   private readonly collections = new PerformanceObserver((list) => {
     for (const { duration } of list.getEntries()) observe(this.row, WORKER.gcPause, duration);
   });
-  private beats = 0;
+  private unreadMs = 0;
+  private requests = 0;
   private loop = performance.eventLoopUtilization();
   private schedule = readSchedule();
 
@@ -40,17 +44,19 @@ export class Vitals {
   }
 
   stop(): void {
-    clearInterval(this.timer);
+    clearTimeout(this.timer);
     this.collections.disconnect();
     this.pulse[0] = 0;
   }
 
   private beat(): void {
     const now = monotonicMs();
-    const late = Math.max(0, now - this.pulse[0] - BEAT_MS);
+    const late = Math.max(0, now - this.pulse[0] - this.pauseMs);
     this.pulse[0] = now;
     observe(this.row, WORKER.loopDelay, late);
-    if (++this.beats % BEATS_A_READING === 0 || late > BEAT_MS) this.read();
+    this.unreadMs += this.pauseMs;
+    if (this.unreadMs >= READING_MS || late > BEAT_MS) this.read();
+    this.timer = setTimeout(() => this.beat(), this.pauseMs).unref();
     this.onBeat();
   }
 
@@ -59,8 +65,12 @@ export class Vitals {
     const loop = performance.eventLoopUtilization();
     const schedule = readSchedule();
     const busy = Math.max(0, loop.active - this.loop.active);
+    const elapsed = busy + Math.max(0, loop.idle - this.loop.idle);
+    this.pauseMs = busy < elapsed * RESTING_SHARE && row[WORKER.requests] === this.requests ? READING_MS : BEAT_MS;
+    this.requests = row[WORKER.requests];
+    this.unreadMs = 0;
     row[WORKER.busy] += busy;
-    row[WORKER.elapsed] += busy + Math.max(0, loop.idle - this.loop.idle);
+    row[WORKER.elapsed] += elapsed;
     row[WORKER.heap] = getHeapStatistics().used_heap_size;
     this.loop = loop;
     // A reading fails when descriptors run out.
