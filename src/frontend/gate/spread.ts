@@ -3,6 +3,7 @@ import type { Acceptor } from '../../transport/transport.ts';
 import { Gauge, type Load } from './load.ts';
 
 const DECAY_MS = 200;
+const RESTING_MS = 2000;
 /** How long a thread stands back for another that shows no sign of life. It does so once, until that one stirs. */
 const PATIENCE_MS = 30;
 const SLACK = 4;
@@ -53,6 +54,7 @@ export class Spread extends Timed {
   accepted(): void {
     const { load } = this;
     if (load.place.count === 1 || this.acceptors.size === 0) return;
+    if (load.own(Gauge.Recent) === 0) this.setDeadline(DECAY_MS);
     load.set(Gauge.Recent, load.own(Gauge.Recent) + 1);
     this.beat();
     if (this.recheck !== null || !this.shouldWait()) return;
@@ -68,7 +70,7 @@ export class Spread extends Timed {
   protected override onDeadline(): void {
     this.load.set(Gauge.Recent, this.load.own(Gauge.Recent) >> 1);
     this.beat();
-    this.setDeadline(DECAY_MS);
+    this.setDeadline(this.load.own(Gauge.Recent) === 0 ? RESTING_MS : DECAY_MS);
   }
 
   private beat(): void {
