@@ -34,6 +34,16 @@ describe.each(transports)('splicing on the %s transport', (name) => {
     expect([source.spliced, source.text.slice(-4)]).toEqual([splices ? 3_000_001 : 0, 'next']);
   });
 
+  it('passes on each piece of a long body that has slowed down, and hears a short message after it', async () => {
+    const { sender, source, moved } = await relay(3_000_000);
+    for (const size of [1_000_000, 20, 20, 1_999_950, 10, 4]) {
+      const expected = moved() + size;
+      sender.socket.write(BODY.subarray(0, size));
+      await until(() => moved() === expected);
+    }
+    expect(source.spliced).toBe(splices ? 3_000_000 : 0);
+  });
+
   it('waits for a reader that has stopped, and goes on to the end', async () => {
     const { sender, reader, source, target, moved } = await relay(Infinity);
     source.hooks.end = () => target.connection.close('half');

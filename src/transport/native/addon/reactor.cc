@@ -53,6 +53,7 @@ Socket& Reactor::allocate(int fd, Phase phase) {
   fresh.generation = socket.generation + 1;
   fresh.ready = socket.ready;
   fresh.closing = socket.closing;
+  fresh.listedAsGathering = socket.listedAsGathering;
   socket = std::move(fresh);
   freeSlots_.pop_back();
   openCount_++;

@@ -129,6 +129,8 @@ class Reactor {
   // splice.cc
   void pump(Socket& source);
   size_t pumpThroughPipe(Socket& source, Socket& target, Pipe pipe, size_t size);
+  void setLowWater(Socket& source, int bytes);
+  void sweepGathering();
   bool drainPipe(Socket& target);
   bool takePipe(Pipe& pipe);
   void closePipe(Pipe pipe);
@@ -165,6 +167,8 @@ class Reactor {
   std::vector<Socket*> ready_, later_, dirty_, closing_;
   // Accepted, and not yet registered with epoll: until the next step, and until the next sweep.
   std::vector<Socket*> newcomers_, quiet_;
+  // Sources of a splice whose low-water mark is raised.
+  std::vector<Socket*> gathering_;
   size_t nextReady_ = 0;
   std::vector<Event> events_;
   std::vector<Segment> segments_;

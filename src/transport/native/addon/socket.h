@@ -73,6 +73,11 @@ struct Socket {
   Socket* spliceTarget = nullptr;
   Socket* spliceSource = nullptr;
   uint64_t spliceLeft = 0;
+  // While a body of known length is spliced, the kernel gathers `lowWater` bytes before it wakes the thread.
+  uint64_t leftAtSweep = 0;
+  int lowWater = 1;
+  bool gathers = false;
+  bool listedAsGathering = false;
 
   std::unique_ptr<Backlog> backlog;
   std::unique_ptr<TlsSession> tls;

@@ -15,6 +15,10 @@ namespace {
 constexpr int kPipeSize = 256 * 1024;
 // A pipe's size counts pages, and a socket's fragments are larger than a page, so one splice can move more.
 constexpr size_t kSpliceSize = 1024 * 1024;
+// A body of known length wakes the thread only when this much of it waits: waking costs more than moving it.
+constexpr uint64_t kGatherSize = 512 * 1024;
+// A tunnel's count is beyond this. Its next bytes may depend on an answer, so they are never gathered.
+constexpr uint64_t kLongestBody = uint64_t{1} << 50;
 
 }  // namespace
 
@@ -25,6 +29,7 @@ bool Reactor::splice(Socket& source, Socket& target, uint64_t count) {
   source.spliceTarget = &target;
   source.spliceLeft = count;
   source.streaming = false;
+  source.gathers = count < kLongestBody;
   target.spliceSource = &source;
   return true;
 }
@@ -43,11 +48,39 @@ void Reactor::pump(Socket& source) {
     iovec part{scratch_.get(), count};
     if (count > 0) transmit(target, &part, 1, false);
   }
-  if (count == 0) return;
+  if (count == 0) {
+    if (source.spliceTarget && source.gathers) setLowWater(source, std::min(source.spliceLeft, kGatherSize));
+    return;
+  }
   emit(EventKind::Spliced, source, count);
   source.spliceLeft -= count;
-  if (source.spliceLeft == 0) source.spliceTarget = target.spliceSource = nullptr;
+  if (source.spliceLeft == 0) stopSplicingFrom(source);
   afterOutput(target);
+}
+
+// The kernel signals at once if that much is there already.
+void Reactor::setLowWater(Socket& source, int bytes) {
+  if (source.lowWater == bytes || source.phase == Phase::Closed) return;
+  if (setsockopt(source.fd, SOL_SOCKET, SO_RCVLOWAT, &bytes, sizeof bytes) != 0) return;
+  if (std::exchange(source.lowWater, bytes) > 1) return;
+  source.leftAtSweep = 0;
+  if (!std::exchange(source.listedAsGathering, true)) gathering_.push_back(&source);
+  wantSweep_();
+}
+
+// A source too slow to fill its mark from one sweep to the next has each piece passed on as it comes.
+void Reactor::sweepGathering() {
+  const auto isOver = [this](Socket* source) {
+    const bool blocked = source->spliceTarget && source->spliceTarget->backlog;
+    if (!blocked && std::exchange(source->leftAtSweep, source->spliceLeft) == source->spliceLeft) {
+      source->gathers = false;
+      setLowWater(*source, 1);
+    }
+    source->listedAsGathering = source->lowWater > 1 && source->phase != Phase::Closed;
+    return !source->listedAsGathering;
+  };
+  gathering_.erase(std::remove_if(gathering_.begin(), gathering_.end(), isOver), gathering_.end());
+  if (!gathering_.empty()) wantSweep_();
 }
 
 size_t Reactor::pumpThroughPipe(Socket& source, Socket& target, Pipe pipe, size_t size) {
@@ -123,6 +156,7 @@ void Reactor::dropBacklog(Socket& socket) {
 
 void Reactor::stopSplicingFrom(Socket& source) {
   if (Socket* target = std::exchange(source.spliceTarget, nullptr)) target->spliceSource = nullptr;
+  setLowWater(source, 1);
 }
 
 void Reactor::stopSplicingInto(Socket& target) {
