@@ -37,8 +37,7 @@ export class YamlSource {
     private readonly text: string,
     private readonly file: string,
   ) {
-    // The library's own check for duplicate keys is quadratic.
-    const document = parseDocument(text, { lineCounter: this.lines, uniqueKeys: false, prettyErrors: false });
+    const document = parse(text, this.lines);
     this.root = document.contents;
     const errors = [...document.errors, ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED')];
     if (errors.length > 0) throw new ConfigError(this.syntaxProblems(errors));
@@ -164,6 +163,18 @@ export class YamlSource {
     if (!Object.hasOwn(earlier, key)) return '';
     const { line } = this.positionAt(offsetOf((this.findPair(map, key) ?? pair).key));
     return `duplicate key "${key}"; the first is on line ${line}`;
+  }
+}
+
+function parse(text: string, lineCounter: LineCounter) {
+  // The library looks up a debugging variable for each token, which in the real environment is a call into C++.
+  const { env } = process;
+  process.env = {};
+  try {
+    // Its own check for duplicate keys is quadratic.
+    return parseDocument(text, { lineCounter, uniqueKeys: false, prettyErrors: false });
+  } finally {
+    process.env = env;
   }
 }
 

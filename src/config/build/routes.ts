@@ -8,6 +8,7 @@ import { buildRules } from './rules.ts';
 import { checkActions, checkMatch } from './slips.ts';
 
 const ACTIONS = ['pool', 'split', 'redirect', 'respond'] as const;
+const EMPTY_LIST = Object.freeze([]);
 const TCP_KEYS = new Set(['name', 'match', 'pool', 'split', 'allow', 'deny', 'rate_limit', 'timeouts']);
 const TCP_TESTS = new Set(['listener', 'host', 'host_regex', 'client', 'not', 'any']);
 
@@ -51,7 +52,12 @@ function buildRoute(entry: RouteEntry, path: ConfigPath, file: ConfigFile, conte
   if (match.listener.some((name) => file.listeners[name]?.mode === 'tcp')) checkTcpRoute(entry, match, path, context);
   checkActions(entry, path, context);
   const pools = buildPools(entry, path, context);
-  return { ...buildRules(entry, match, path, context), ...labelOf(entry, path, context), match, pools };
+  return withOneEmptyList({
+    ...buildRules(entry, match, path, context),
+    ...labelOf(entry, path, context),
+    match,
+    pools,
+  });
 }
 
 function labelOf(entry: RouteEntry, path: ConfigPath, context: Context): Pick<RouteConfig, 'label' | 'name' | 'line'> {
@@ -82,7 +88,7 @@ function buildMatch(entry: MatchEntry | null, path: ConfigPath, context: Context
   entry?.listener.forEach((name, index) => {
     context.expectDeclared('listener', name, [...path, 'listener', index]);
   });
-  return {
+  return withOneEmptyList({
     listener: entry?.listener ?? [],
     host: entry === null ? [] : [...entry.host, ...entry.sni],
     host_regex: regexes('host_regex'),
@@ -99,7 +105,16 @@ function buildMatch(entry: MatchEntry | null, path: ConfigPath, context: Context
     client: entry?.client ?? [],
     not: nested('not'),
     any: nested('any'),
-  };
+  });
+}
+
+/** Most lists are empty. As one object, they are copied to the workers once, and not for each of 10,000 routes. */
+function withOneEmptyList<T extends object>(section: T): T {
+  for (const key in section) {
+    const value = section[key];
+    if (Array.isArray(value) && value.length === 0) Reflect.set(section, key, EMPTY_LIST);
+  }
+  return section;
 }
 
 function validRegexes(patterns: string[], path: ConfigPath, context: Context): string[] {
