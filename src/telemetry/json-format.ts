@@ -1,4 +1,4 @@
-/** The JSON access log, written by hand: pino took several times as long for the same line (docs/logs.md). */
+/** The JSON access log, written by hand: pino took several times as long for the same line. */
 import { Byte } from '../base/bytes.ts';
 import { type Cause, causes } from '../message/causes.ts';
 import { FieldName } from '../message/fields.ts';
