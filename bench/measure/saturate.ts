@@ -9,6 +9,8 @@ import { wrk } from '../load/wrk.ts';
 import { checkHandshakes } from './handshakes.ts';
 import { costOf, startMeter } from './usage.ts';
 
+const PATIENCE_SECONDS = 5;
+
 export async function drive(stage: Stage, load: Load, seconds: number, endpoint: Endpoint = stage.endpoint) {
   return load.tool === 'wrk' ? wrk(stage, endpoint, load, sleep(seconds)) : h2load(stage, endpoint, load, seconds);
 }
@@ -74,6 +76,8 @@ async function meterLoad(stage: Stage, load: Load, seconds: number) {
 export async function saturate(stage: Stage, load: Load, seconds: number): Promise<Sample> {
   const { tally, usage, served } = await meterLoad(stage, await preflight(stage, load), seconds);
   assertClean(tally);
+  // On a slow machine, a very short run can end before the first connection's handshake has.
+  if (tally.requests === 0 && seconds < PATIENCE_SECONDS) return saturate(stage, load, seconds * 3);
   if (tally.requests === 0) throw new Error('no request was answered');
   const rate = stage.contender.remote || served === 0 ? tally.requests / tally.seconds : served / usage.seconds;
   const cost = costOf(usage, rate * usage.seconds);
