@@ -1,5 +1,5 @@
 import { Byte, copyBytes, writeText } from '../base/bytes.ts';
-import { Field, type FieldName, IN_VALUE, identifyField, TOKEN_LOWER } from './fields.ts';
+import { Field, type FieldName, IN_VALUE, TOKEN_LOWER } from './fields.ts';
 
 export type Version = '1.0' | '1.1' | '2' | 'tcp';
 
@@ -218,14 +218,7 @@ export class Head {
     return this.used;
   }
 
-  /** For codecs: records `name: value`, already written at `start`, and appends its CRLF. Returns its field. */
-  endUnknownLine(start: number, colon: number, valueEnd: number): Field {
-    const field = identifyField(this.bytes, start, colon);
-    this.endLine(field, start, colon, valueEnd);
-    return field;
-  }
-
-  /** As `endUnknownLine`, where the field is known. */
+  /** For codecs: records `name: value`, already written at `start`, and appends its CRLF. */
   endLine(field: Field, start: number, colon: number, valueEnd: number): void {
     this.bytes[valueEnd] = Byte.Cr;
     this.bytes[valueEnd + 1] = Byte.Lf;
