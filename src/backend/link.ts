@@ -28,7 +28,7 @@ export interface Dialer {
 
 export const RESPONSE_LIMITS = { head_size: 128 * 1024, headers: 2000 } as const;
 
-/** The `Host` of a request that came without one. */
+/** A server's address, as a `Host` field names it. */
 export function authorityOf({ address, hostname }: Member): string {
   return 'path' in address ? 'localhost' : formatAddress({ host: hostname || address.host, port: address.port });
 }

@@ -1,6 +1,6 @@
+import { authorityOf } from '../backend/link.ts';
 import type { Links } from '../backend/links.ts';
 import type { Server } from '../balancing/balancer.ts';
-import { formatAddress } from '../base/address.ts';
 import { Timed } from '../base/deadlines.ts';
 import { Roster, type Seated } from '../base/roster.ts';
 import type { PoolConfig } from '../config/model.ts';
@@ -29,12 +29,12 @@ export class Target extends Timed {
     super();
   }
 
-  /** The server's own address, as a `Host` field names it. */
+  /** The `Host` for `pass_host: false`, without the scheme's default port. */
   authority(pool: PoolConfig): string {
-    const { address, hostname } = this.server.member;
-    if ('path' in address) return 'localhost';
-    const authority = formatAddress({ host: hostname || address.host, port: address.port });
-    return address.port === (pool.tls ? 443 : 80) ? authority.slice(0, authority.lastIndexOf(':')) : authority;
+    const { member } = this.server;
+    const authority = authorityOf(member);
+    const hasDefaultPort = 'port' in member.address && member.address.port === (pool.tls ? 443 : 80);
+    return hasDefaultPort ? authority.slice(0, authority.lastIndexOf(':')) : authority;
   }
 
   admit(visitor: Visitor): void {
