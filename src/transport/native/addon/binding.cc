@@ -123,7 +123,7 @@ napi_value tcpInfo(const Call& call, Reactor& reactor) {
 napi_value tlsInfo(const Call& call, Reactor& reactor) {
   const auto& tls = socketAt(call, reactor).tls;
   if (!tls || !tls->established()) return nullptr;
-  const TlsFacts facts = tls->facts();
+  const TlsFacts& facts = tls->facts();
   return call.object({{"version", call.text(facts.version)},
                       {"cipher", call.text(facts.cipher)},
                       {"group", call.text(facts.group)},

@@ -83,7 +83,7 @@ void Reactor::feedTls(Socket& socket, std::string_view bytes) {
 bool Reactor::handshake(Socket& socket) {
   TlsSession& tls = *socket.tls;
   const TlsStatus status = tls.handshake();
-  if (status == TlsStatus::Done) emit(EventKind::Secure, socket, tls.resumed(), tls.protocolIndex());
+  if (status == TlsStatus::Done) emit(EventKind::Secure, socket, tls.facts().resumed, tls.facts().protocol);
   else if (status == TlsStatus::NeedsInput) sendRecords(socket, false);
   else failTls(socket, status == TlsStatus::Ended ? kClosedInHandshake : tls.failure());
   return status == TlsStatus::Done;

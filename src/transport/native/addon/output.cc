@@ -139,7 +139,7 @@ void Reactor::sendEncrypted(Socket& socket, int32_t segment, bool last) {
         if (filled == kRecordSize) good = tls.write({record, std::exchange(filled, 0)});
       }
       rest.remove_prefix(taken);
-      if (wire_.output.size() >= kRecordsAtOnce) sendRecords(socket, false);
+      if (wire_.output.bytes().size() >= kRecordsAtOnce) sendRecords(socket, false);
     }
   }
   if (!good || (filled > 0 && !tls.write({record, filled}))) return failTls(socket, tls.failure());
@@ -148,7 +148,8 @@ void Reactor::sendEncrypted(Socket& socket, int32_t segment, bool last) {
 }
 
 void Reactor::sendRecords(Socket& socket, bool last) {
-  iovec part{wire_.output.data(), wire_.output.size()};
+  const std::string_view records = wire_.output.bytes();
+  iovec part{const_cast<char*>(records.data()), records.size()};
   if (part.iov_len > 0 && socket.output != Output::Ended) transmit(socket, &part, 1, last);
   wire_.output.clear();
 }

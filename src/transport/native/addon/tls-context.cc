@@ -112,6 +112,7 @@ void TlsContext::serve() {
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_session_id_context(context, kSessionContext, sizeof kSessionContext - 1);
   SSL_CTX_set_num_tickets(context, 1);
+  SSL_CTX_set_keylog_callback(context, TlsSession::onSecret);
   ticketCipher_.reset(EVP_CIPHER_fetch(nullptr, "AES-128-CBC", nullptr));
   ticketKeys_.resize(1);
   require(ticketCipher_ && RAND_bytes(reinterpret_cast<unsigned char*>(ticketKeys_.data()), sizeof(TicketKey)) == 1,

@@ -7,18 +7,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "owned.h"
+
 namespace ballast {
-
-template <auto Free>
-struct Freer {
-  template <typename T>
-  void operator()(T* pointer) const {
-    Free(pointer);
-  }
-};
-
-template <typename T, auto Free>
-using Owned = std::unique_ptr<T, Freer<Free>>;
 
 struct KeyPair {
   std::string chain, key;

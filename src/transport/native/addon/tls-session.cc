@@ -4,6 +4,7 @@
 #include <openssl/x509v3.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace ballast {
 
@@ -30,13 +31,7 @@ BIO_METHOD* TlsSession::wireMethod() {
     return static_cast<int>(count);
   });
   BIO_meth_set_write(method, [](BIO* bio, const char* bytes, int size) {
-    auto& session = *static_cast<TlsSession*>(BIO_get_data(bio));
-    std::string& output = session.wire_->output;
-    if (!session.postponed_.empty()) {
-      output.append(session.postponed_);
-      std::string().swap(session.postponed_);
-    }
-    output.append(bytes, size);
+    static_cast<TlsSession*>(BIO_get_data(bio))->output().append({bytes, static_cast<size_t>(size)});
     return size;
   });
   BIO_meth_set_ctrl(method, [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
@@ -85,9 +80,14 @@ std::unique_ptr<TlsSession> TlsSession::connect(std::shared_ptr<TlsContext> cont
 }
 
 int TlsSession::onNewSession(SSL* ssl, SSL_SESSION* session) {
-  auto& self = *static_cast<TlsSession*>(BIO_get_data(SSL_get_rbio(ssl)));
+  TlsSession& self = of(ssl);
   self.context_->remember(self.server_, session);
   return 0;
+}
+
+void TlsSession::onSecret(const SSL* ssl, const char* line) {
+  TlsSession& self = of(ssl);
+  self.records_.noteSecret(line);
 }
 
 void TlsSession::attach(Wire& wire) {
@@ -99,11 +99,15 @@ TlsStatus TlsSession::handshake() {
   const int result = SSL_do_handshake(ssl_.get());
   established_ = result == 1;
   if (!established_) return statusOf(result);
+  learnFacts();
+  // The flight that ends with the server's Finished left after an earlier call, since the client's answers it.
+  if (isTls13Server()) takeOverRecords(wire_->output.bytes());
   clearStaleErrors();
   return TlsStatus::Done;
 }
 
 TlsStatus TlsSession::read(char* into, size_t room, size_t& count) {
+  if (!ssl_) return records_.read(wire_->input, output(), into, count);
   clearStaleErrors();
   // Stopping with the input spares the call that would only allocate a buffer to find nothing.
   while (!wire_->input.empty()) {
@@ -115,6 +119,7 @@ TlsStatus TlsSession::read(char* into, size_t room, size_t& count) {
 }
 
 bool TlsSession::write(std::string_view bytes) {
+  if (!ssl_) return records_.write(output(), bytes);
   failure_ = "written before the handshake was complete";
   if (!established_) return false;
   if (SSL_write(ssl_.get(), bytes.data(), bytes.size()) > 0) return true;
@@ -123,14 +128,20 @@ bool TlsSession::write(std::string_view bytes) {
 }
 
 void TlsSession::shutDown() {
+  if (!ssl_) return records_.shutDown(output());
   if (!established_ || (SSL_get_shutdown(ssl_.get()) & SSL_SENT_SHUTDOWN)) return;
   SSL_shutdown(ssl_.get());
   clearStaleErrors();
 }
 
 void TlsSession::postponeOutput() {
-  postponed_ = wire_->output;
+  postponed_ = wire_->output.bytes();
   wire_->output.clear();
+}
+
+WireOutput& TlsSession::output() {
+  if (!postponed_.empty()) wire_->output.append(std::exchange(postponed_, {}));
+  return wire_->output;
 }
 
 TlsStatus TlsSession::statusOf(int result) {
@@ -143,29 +154,34 @@ TlsStatus TlsSession::statusOf(int result) {
   return TlsStatus::Failed;
 }
 
-// A client offers one protocol, whose index is 0.
-int TlsSession::protocolIndex() const {
+void TlsSession::learnFacts() {
+  SSL* ssl = ssl_.get();
+  facts_.version = SSL_get_version(ssl);
+  facts_.cipher = SSL_get_cipher_name(ssl);
+  facts_.resumed = SSL_session_reused(ssl);
+  const int id = SSL_get_negotiated_group(ssl);
+  if (const char* group = id != NID_undef ? SSL_group_to_name(ssl, id) : nullptr) facts_.group = group;
   const unsigned char* name = nullptr;
   unsigned size = 0;
-  SSL_get0_alpn_selected(ssl_.get(), &name, &size);
-  if (size == 0) return -1;
+  SSL_get0_alpn_selected(ssl, &name, &size);
+  // A client offers one protocol, whose index is 0.
   const auto& protocols = context_->protocols();
   const std::string_view chosen(reinterpret_cast<const char*>(name), size);
-  return std::find(protocols.begin(), protocols.end(), chosen) - protocols.begin();
-}
-
-TlsFacts TlsSession::facts() const {
-  SSL* ssl = ssl_.get();
-  const int id = SSL_get_negotiated_group(ssl);
-  const char* group = id != NID_undef ? SSL_group_to_name(ssl, id) : nullptr;
-  TlsFacts facts{SSL_get_version(ssl), SSL_get_cipher_name(ssl), group ? group : "", {}};
+  if (size > 0) facts_.protocol = std::find(protocols.begin(), protocols.end(), chosen) - protocols.begin();
   if (const X509* peer = SSL_get0_peer_certificate(ssl); peer && SSL_get_verify_result(ssl) == X509_V_OK) {
-    facts.peerCertificate.resize(std::max(0, i2d_X509(peer, nullptr)));
-    auto* der = reinterpret_cast<unsigned char*>(facts.peerCertificate.data());
+    facts_.peerCertificate.resize(std::max(0, i2d_X509(peer, nullptr)));
+    auto* der = reinterpret_cast<unsigned char*>(facts_.peerCertificate.data());
     i2d_X509(peer, &der);
   }
-  clearStaleErrors();
-  return facts;
+}
+
+// OpenSSL reads a record at a time, so it holds nothing that followed the client's Finished.
+void TlsSession::takeOverRecords(std::string_view tickets) {
+  SSL* ssl = ssl_.get();
+  const Suite* suite = Suite::find(SSL_CIPHER_get_protocol_id(SSL_get_current_cipher(ssl)));
+  const int fragmentLimit = SSL_SESSION_get_max_fragment_length(SSL_get0_session(ssl));
+  const bool wantsSmallRecords = fragmentLimit >= TLSEXT_max_fragment_length_512 && fragmentLimit <= TLSEXT_max_fragment_length_4096;
+  if (suite && !wantsSmallRecords && !SSL_has_pending(ssl) && records_.begin(*suite, tickets)) ssl_.reset();
 }
 
 }  // namespace ballast

@@ -1,25 +1,21 @@
-// One connection's TLS, with no I/O: it reads and writes the thread's Wire.
+// One connection's TLS, with no I/O: it reads and writes the thread's Wire. OpenSSL makes every handshake; a TLS 1.3
+// server then goes on through `Records`.
 #pragma once
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "tls-context.h"
+#include "tls-records.h"
+#include "wire.h"
 
 namespace ballast {
 
-constexpr size_t kRecordSize = 16 * 1024;
-
-// The encrypted bytes of whichever session is being worked on. Both are empty between operations.
-struct Wire {
-  std::string_view input;
-  std::string output;
-};
-
-enum class TlsStatus { Done, NeedsInput, Ended, Failed };
-
 struct TlsFacts {
-  const char *version, *cipher, *group;
+  const char *version = "", *cipher = "", *group = "";
+  bool resumed = false;
+  // The index of the protocol that ALPN chose, or -1.
+  int protocol = -1;
   // DER; empty unless it was shown and verified.
   std::string peerCertificate;
 };
@@ -32,6 +28,7 @@ class TlsSession {
   static std::unique_ptr<TlsSession> connect(std::shared_ptr<TlsContext> context, std::string server,
                                              const std::string& name, const std::string& protocol);
   static int onNewSession(SSL* ssl, SSL_SESSION* session);
+  static void onSecret(const SSL* ssl, const char* line);
 
   void attach(Wire& wire);
   TlsStatus handshake();
@@ -43,24 +40,31 @@ class TlsSession {
   void postponeOutput();
 
   bool established() const { return established_; }
-  bool resumed() const { return SSL_session_reused(ssl_.get()); }
-  bool onlyTicketsFollow() const { return SSL_is_server(ssl_.get()) && SSL_version(ssl_.get()) == TLS1_3_VERSION; }
-  int protocolIndex() const;
-  const char* failure() const { return failure_; }
-  TlsFacts facts() const;
+  bool onlyTicketsFollow() const { return !ssl_ || isTls13Server(); }
+  const char* failure() const { return ssl_ ? failure_ : records_.failure(); }
+  // Once it is established.
+  const TlsFacts& facts() const { return facts_; }
 
  private:
   static std::unique_ptr<TlsSession> create(std::shared_ptr<TlsContext> context);
   static BIO_METHOD* wireMethod();
+  static TlsSession& of(const SSL* ssl) { return *static_cast<TlsSession*>(BIO_get_data(SSL_get_rbio(ssl))); }
+  bool isTls13Server() const { return SSL_is_server(ssl_.get()) && SSL_version(ssl_.get()) == TLS1_3_VERSION; }
   TlsStatus statusOf(int result);
+  void learnFacts();
+  void takeOverRecords(std::string_view tickets);
+  WireOutput& output();
 
-  std::shared_ptr<TlsContext> context_;
+  // Null once `records_` has taken over.
   Owned<SSL, SSL_free> ssl_;
   Wire* wire_ = nullptr;
-  std::string server_;
-  std::string postponed_;
-  const char* failure_ = "";
   bool established_ = false;
+  std::string postponed_;
+  Records records_;
+  std::shared_ptr<TlsContext> context_;
+  std::string server_;
+  const char* failure_ = "";
+  TlsFacts facts_;
 };
 
 }  // namespace ballast
