@@ -165,8 +165,8 @@ export class Http1Stream extends Http1Endpoint implements ServerStream {
       return end;
     }
     this.heard = true;
-    const head = Head.take();
-    const reached = this.headReader.read(HeadKind.Response, bytes, start, end, head, RESPONSE_LIMITS);
+    const head = Head.takeInPassing();
+    const reached = this.readHead(HeadKind.Response, bytes, start, end, head, RESPONSE_LIMITS);
     let refusal: Refusal | null = null;
     if (typeof reached !== 'number') refusal = reached;
     else if (reached !== INCOMPLETE) refusal = this.deliverHead(head, bytes, reached, end);

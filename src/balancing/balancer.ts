@@ -145,7 +145,7 @@ export class Balancer implements QueueHost {
       const choice = this.choose(claim);
       if (choice === null || typeof choice === 'string') return choice;
       if (this.take(choice, races < RACE_LIMIT ? this.picker.seenActive : -1)) {
-        claim.tried.push(choice);
+        claim.noteServer(choice);
         return choice;
       }
     }

@@ -1,6 +1,7 @@
 import { Timed } from '../base/deadlines.ts';
 import type { Cause } from '../message/causes.ts';
 import { NO_TICKET } from '../state/pool-cells.ts';
+import { NONE_AVOIDED } from './picker.ts';
 import type { Server } from './server.ts';
 
 /** Hears how a wait ended. Neither method is called during `acquire`, `release` or `cancel`. */
@@ -20,8 +21,8 @@ export class Claim extends Timed {
   hash = 0;
   /** The request's sticky cookie, or ''. */
   stickyToken = '';
-  /** The servers that it was given. They are avoided while any other can serve. */
-  readonly tried: Server[] = [];
+  private earlier = NONE_AVOIDED;
+  private latest: Server | null = null;
 
   /** The first server that failed in a way which the request itself may have caused. */
   suspect: Server | null = null;
@@ -38,13 +39,25 @@ export class Claim extends Timed {
     this.owner = owner;
   }
 
+  /** The servers that it was given. They are avoided while any other can serve. Only a retry makes a list. */
+  get tried(): readonly Server[] {
+    if (this.latest !== null) this.earlier = [...this.earlier, this.latest];
+    this.latest = null;
+    return this.earlier;
+  }
+
+  noteServer(server: Server): void {
+    this.earlier = this.tried;
+    this.latest = server;
+  }
+
   reset(): void {
     this.hash = 0;
     this.stickyToken = '';
     this.suspect = null;
     this.poisonous = false;
-    // Setting the length to 0 would free the array's storage, and the next request would allocate it again.
-    while (this.tried.length > 0) this.tried.pop();
+    this.earlier = NONE_AVOIDED;
+    this.latest = null;
   }
 
   beginWait(room: WaitingRoom, ticket: number, timeout: number): void {

@@ -71,7 +71,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
   }
 
   closeIfIdle(): void {
-    if (this.state === State.Ready && !this.headReader.begun && this.held === null) this.close('finish');
+    if (this.state === State.Ready && !this.headBegun && this.held === null) this.close('finish');
   }
 
   giveWay(): boolean {
@@ -82,7 +82,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
     }
     const unused = this.state === State.Ready || this.state === State.Discarding;
     if (!unused || currentTick() - this.readySince < GIVE_WAY_TICKS) return false;
-    const dawdles = this.headReader.begun || this.blocked;
+    const dawdles = this.headBegun || this.blocked;
     if (dawdles) this.site.onConnectionFailure(this.peer, 'client_timeout', GAVE_WAY);
     this.close(dawdles ? 'reset' : 'finish');
     return true;
@@ -131,7 +131,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
     } else if (this.state === State.Serving) {
       if (this.incoming === Framing.None) this.events.onClientHalfClose();
       else this.events.onClientReset('client_aborted', 'the connection ended inside the body');
-    } else if (this.headReader.begun) {
+    } else if (this.headBegun) {
       this.refuse(refusals.cutHead);
     } else {
       this.close('flush');
@@ -144,7 +144,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
       this.events.onClientWritable();
       return;
     }
-    if (!this.headReader.begun) this.setDeadline(this.site.config.timeouts.idle);
+    if (!this.headBegun) this.setDeadline(this.site.config.timeouts.idle);
     this.resume();
   }
 
@@ -165,7 +165,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
   }
 
   protected onDeadline(): void {
-    if (this.headReader.begun) {
+    if (this.headBegun) {
       this.refuse(refusals.slowHead);
     } else if (this.blocked) {
       this.site.onConnectionFailure(this.peer, 'client_timeout', 'the client stopped reading');
@@ -179,11 +179,11 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
     if (this.state === State.Closed) return end;
     // A pipelined request waits until the response before it has left.
     if (this.state !== State.Ready || this.blocked) return start;
-    const { begun } = this.headReader;
+    const begun = this.headBegun;
     if (!begun && (bytes[start] === Byte.Cr || bytes[start] === Byte.Lf)) return start + 1;
     const { limits, timeouts } = this.site.config;
     const head = Head.take();
-    const reached = this.headReader.read(HeadKind.Request, bytes, start, end, head, limits);
+    const reached = this.readHead(HeadKind.Request, bytes, start, end, head, limits);
     if (reached === INCOMPLETE) {
       head.release();
       if (!begun) this.setDeadline(timeouts.head);

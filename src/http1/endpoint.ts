@@ -5,12 +5,15 @@ import type { Head } from '../message/head.ts';
 import { ChunkDecoder } from './chunk-decoder.ts';
 import { Framing } from './head-meaning.ts';
 import { HeadReader } from './head-reader.ts';
-import type { HeadLimits } from './head-syntax.ts';
+import { type HeadKind, type HeadLimits, INCOMPLETE } from './head-syntax.ts';
 import type { Refusal } from './refusal.ts';
 import { putChunk, putLastChunk } from './writer.ts';
 
 /** A splice costs a pipe and two calls to set up, which a shorter rest of a body does not repay. */
 const SPLICE_THRESHOLD = 64 * 1024;
+
+/** Reads every head that comes in one piece. An endpoint keeps it for one that does not. */
+let spareReader = new HeadReader();
 
 /**
  * What both ends of an HTTP/1 connection do alike: hold input that cannot be taken yet, and frame bodies.
@@ -18,7 +21,6 @@ const SPLICE_THRESHOLD = 64 * 1024;
  */
 export abstract class Http1Endpoint extends Timed implements ConnectionHandler {
   abstract readonly connection: Connection;
-  protected readonly headReader = new HeadReader();
   /** The framing of the body being read, and of the one being written. `None` outside a body. */
   protected incoming = Framing.None;
   protected outgoing = Framing.None;
@@ -29,6 +31,8 @@ export abstract class Http1Endpoint extends Timed implements ConnectionHandler {
   protected blocked = false;
   /** Input that was read and not yet taken: one read at most, since the socket is paused while there is any. */
   protected held: Buffer | null = null;
+  /** Only while a head is unfinished. */
+  private headReader: HeadReader | null = null;
   private chunks: ChunkDecoder | null = null;
   private consuming = false;
   private splicingTo: Connection | null = null;
@@ -91,6 +95,26 @@ export abstract class Http1Endpoint extends Timed implements ConnectionHandler {
   spliceInto(target: Connection): void {
     // It begins once the bytes of the present read have been passed on.
     if (this.incoming === Framing.Length || this.incoming === Framing.UntilClose) this.splicingTo = target;
+  }
+
+  protected get headBegun(): boolean {
+    return this.headReader !== null;
+  }
+
+  /** As `HeadReader.read`. */
+  protected readHead(
+    kind: HeadKind,
+    bytes: Buffer,
+    start: number,
+    end: number,
+    head: Head,
+    limits: HeadLimits,
+  ): number | Refusal {
+    const reader = this.headReader ?? spareReader;
+    const reached = reader.read(kind, bytes, start, end, head, limits);
+    if (reached === INCOMPLETE && reader === spareReader) spareReader = new HeadReader();
+    this.headReader = reached === INCOMPLETE ? reader : null;
+    return reached;
   }
 
   protected beginBody(framing: Framing, length: number, limits: HeadLimits): void {

@@ -3,14 +3,10 @@ import type { Head } from '../message/head.ts';
 import { type HeadKind, type HeadLimits, INCOMPLETE, scanHead } from './head-syntax.ts';
 import type { Refusal } from './refusal.ts';
 
-/** Reads heads from bytes that may arrive in any pieces. It holds a buffer only while a head is unfinished. */
+/** Reads heads from bytes that may arrive in any pieces. */
 export class HeadReader {
   private gathered = NO_BYTES;
   private length = 0;
-
-  get begun(): boolean {
-    return this.length > 0;
-  }
 
   /** As `scanHead`. On `INCOMPLETE` it has taken all the bytes, and `head` holds nothing of use. */
   read(kind: HeadKind, bytes: Buffer, start: number, end: number, head: Head, limits: HeadLimits): number | Refusal {

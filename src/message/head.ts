@@ -1,4 +1,5 @@
 import { Byte, copyBytes, writeText } from '../base/bytes.ts';
+import type { Span } from '../base/span.ts';
 import { Field, type FieldName, IN_VALUE, TOKEN_LOWER } from './fields.ts';
 
 export type Version = '1.0' | '1.1' | '2' | 'tcp';
@@ -17,6 +18,7 @@ const FIRST_LINES = 32;
 const POOLED_BYTES = 16 * 1024;
 const POOLED_HEADS = 4096;
 const spare: Head[] = [];
+const sparePassing: Head[] = [];
 
 /**
  * The head of a request or a response, or a set of trailers, whatever the version that carried it.
@@ -54,15 +56,22 @@ export class Head {
   /** An HTTP/1 connection carries nothing after this response. */
   endsConnection = false;
 
+  constructor(private readonly pool = spare) {}
+
   /** An empty head. Whoever owns it last calls `release`. */
   static take(): Head {
     return spare.pop() ?? new Head();
   }
 
+  /** For a head that is released within the same event. The same one comes back each time, still in the cache. */
+  static takeInPassing(): Head {
+    return sparePassing.pop() ?? new Head(sparePassing);
+  }
+
   release(): void {
-    if (this.bytes.length > POOLED_BYTES || spare.length >= POOLED_HEADS) return;
+    if (this.bytes.length > POOLED_BYTES || this.pool.length >= POOLED_HEADS) return;
     this.clear();
-    spare.push(this);
+    this.pool.push(this);
   }
 
   clear(): void {
@@ -88,7 +97,7 @@ export class Head {
     copy.reserve(this.used);
     const { bytes } = copy;
     copyBytes(this.bytes, 0, this.used, bytes, 0);
-    return Object.assign(copy, this, { bytes, lines: this.lines.slice() });
+    return Object.assign(copy, this, { bytes, lines: this.lines.slice(), pool: spare });
   }
 
   field(line: number): Field {
@@ -121,6 +130,10 @@ export class Head {
 
   value(line: number): string {
     return this.text(this.valueStart(line), this.valueEnd(line));
+  }
+
+  pointAtValue(line: number, span: Span): Span {
+    return span.point(this.bytes, this.valueStart(line), this.valueEnd(line));
   }
 
   /** Compares without case. `lower` holds letters, digits and `-/=`, for which one bit makes the case. */

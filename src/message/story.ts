@@ -1,20 +1,21 @@
 import type { Connection } from '../base/connection.ts';
+import type { Span } from '../base/span.ts';
 import type { Cause } from './causes.ts';
 import type { Head } from './head.ts';
 import type { Peer } from './peer.ts';
 
-/** What the log may say of a request. Strings are made on demand. */
+/** What the log may say of a request. */
 export interface RequestFacts {
   /** Empty (no method) for a request that was refused before its head was whole. */
   readonly head: Head;
   readonly peer: Peer;
   /** The peer's address, or the one that a trusted proxy named. */
   readonly clientAddress: string;
-  /** Its `X-Request-Id`. */
-  id(): string;
-  /** As the client sent them, before any rule. */
-  originalHost(): string;
-  originalTarget(): string;
+  /** The Host field and the target as the client sent them, before any rule. */
+  readonly authoritySpan: Span;
+  readonly sentTarget: Span;
+  /** Its `X-Request-Id`, valid until the next call. */
+  idSpan(): Span;
 }
 
 /** One try at one server. Times are `performance.now()`; 0 for a moment that never came. */
@@ -71,9 +72,12 @@ export class Story {
   queueMs = 0;
   /** Time spent waiting for the client to send its body or to take the response. */
   clientWaitMs = 0;
+  /** Also outside the array, so that the usual request does not have to fetch that from memory. */
+  private readonly firstAttempt = new Attempt();
   /** The first `attemptCount` are this request's. */
-  readonly attempts: Attempt[] = [];
+  readonly attempts = [this.firstAttempt];
   attemptCount = 0;
+  lastAttempt: Attempt | null = null;
 
   begin(now: number, handshakeMs: number, received: boolean): void {
     this.status = 0;
@@ -90,5 +94,13 @@ export class Story {
     this.queueMs = 0;
     this.clientWaitMs = 0;
     this.attemptCount = 0;
+    this.lastAttempt = null;
+  }
+
+  nextAttempt(): Attempt {
+    const index = this.attemptCount++;
+    if (index > 0 && index === this.attempts.length) this.attempts.push(new Attempt());
+    this.lastAttempt = index === 0 ? this.firstAttempt : this.attempts[index];
+    return this.lastAttempt;
   }
 }

@@ -177,9 +177,8 @@ export class Dispatch implements Retryable, Visitor {
     const { request, story } = this;
     const link = request.head.version === 'tcp' ? target.links.forTcp() : target.links.forHttp();
     const stream = link.open(this.owner, request.peer, fresh);
-    if (story.attemptCount === story.attempts.length) story.attempts.push(new Attempt());
     this.stream = stream;
-    this.attempt = story.attempts[story.attemptCount++];
+    this.attempt = story.nextAttempt();
     this.attempt.begin(target.name, stream.reused, now);
     if (stream.ready) {
       this.attempt.connectedAt = now;

@@ -1,6 +1,6 @@
 import { isIPv6 } from 'node:net';
 import { Byte } from '../base/bytes.ts';
-import type { Span } from './span.ts';
+import type { Span } from '../base/span.ts';
 
 const OPEN_BRACKET = 0x5b;
 const CLOSE_BRACKET = 0x5d;

@@ -1,7 +1,7 @@
 import { Byte } from '../base/bytes.ts';
+import type { Span } from '../base/span.ts';
 import { Field } from '../message/fields.ts';
 import type { Head } from '../message/head.ts';
-import type { Span } from './span.ts';
 
 /** Points `value` at the first cookie of this name, without its quotes. False if there is none. */
 export function findCookie(head: Head, name: string, value: Span): boolean {

@@ -1,4 +1,6 @@
 /** Finds routes that no request can reach. It proves what it reports, and so may miss some. */
+
+import { Span } from '../base/span.ts';
 import type { Loaded } from '../config/load.ts';
 import type { Config, MatchConfig, RouteConfig } from '../config/model.ts';
 import { type Problem, problemAt } from '../config/problems.ts';
@@ -6,7 +8,6 @@ import { MATCH_KEYS, type MatchKey } from './conditions.ts';
 import { normalisePattern, normalisePrefix } from './path.ts';
 import { indexedPathKey, RouteIndex } from './route-index.ts';
 import { servesListener } from './rules.ts';
-import { Span } from './span.ts';
 
 export interface HiddenRoute {
   /** An index into the config's routes, as are those of the earlier routes that take its requests. */

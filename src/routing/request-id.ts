@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import type { Span } from '../base/span.ts';
 import { Field, FieldName } from '../message/fields.ts';
 import type { Head } from '../message/head.ts';
 import { FixedLine } from './fixed-line.ts';
@@ -19,7 +20,7 @@ function lineWithNewPrefix(): FixedLine {
   return new FixedLine(X_REQUEST_ID, randomBytes(PREFIX_DIGITS / 2).toString('hex') + '0'.repeat(SERIAL_DIGITS));
 }
 
-/** One request's id. It becomes text only if the log or a rule asks. */
+/** One request's id. It is spelled only where it is needed. */
 export class RequestId {
   private line = line;
   private serial = 0;
@@ -41,10 +42,11 @@ export class RequestId {
     if (sent !== null && SANE_ID.test(sent)) this.kept = sent;
   }
 
-  text(): string {
-    if (this.kept !== '') return this.kept;
+  /** The bytes stay until another id is spelled. */
+  pointAt(span: Span): Span {
+    if (this.kept !== '') return span.hold(this.kept);
     const { bytes } = this.spell();
-    return bytes.toString('latin1', bytes.length - PREFIX_DIGITS - SERIAL_DIGITS);
+    return span.point(bytes, bytes.length - PREFIX_DIGITS - SERIAL_DIGITS, bytes.length);
   }
 
   setOn(head: Head): void {

@@ -1,6 +1,7 @@
 import { Byte, NO_BYTES } from '../base/bytes.ts';
 import type { CidrSet } from '../base/cidr.ts';
 import { hashBytes, hashText } from '../base/hash.ts';
+import { Span } from '../base/span.ts';
 import type { ListenerConfig, RequestKey } from '../config/model.ts';
 import { Field, FieldName } from '../message/fields.ts';
 import type { Head } from '../message/head.ts';
@@ -13,7 +14,6 @@ import { findCookie } from './cookies.ts';
 import type { Guards } from './guards.ts';
 import { decodeQueryText, normalisePath, resolveDots } from './path.ts';
 import { RequestId } from './request-id.ts';
-import { Span } from './span.ts';
 
 /** What a request needs to know of the listener that it came to. */
 export interface Entrance {
@@ -63,7 +63,7 @@ export class Request implements RequestFacts {
   /** The Host field as it came, and its host as rules see it. */
   readonly authoritySpan = new Span();
   readonly hostSpan = new Span();
-  private readonly sentTarget = new Span();
+  readonly sentTarget = new Span();
   /** With dot segments resolved. The path ends at the `?`. */
   private readonly resolvedTarget = new Span();
   private resolvedPathEnd = 0;
@@ -88,16 +88,12 @@ export class Request implements RequestFacts {
     this.readTarget();
   }
 
-  id(): string {
-    return this.requestId.text();
+  idSpan(): Span {
+    return this.requestId.pointAt(scratch);
   }
 
   originalHost(): string {
     return this.authoritySpan.text();
-  }
-
-  originalTarget(): string {
-    return this.sentTarget.text();
   }
 
   scheme(): string {
@@ -172,7 +168,7 @@ export class Request implements RequestFacts {
         return findCookie(this.head, key.name, scratch) ? scratch : null;
       case 'header': {
         const line = this.head.findNamed(fieldOf(key));
-        return line < 0 ? null : scratch.point(this.head.bytes, this.head.valueStart(line), this.head.valueEnd(line));
+        return line < 0 ? null : this.head.pointAtValue(line, scratch);
       }
     }
   }

@@ -1,7 +1,7 @@
 import { Byte } from '../base/bytes.ts';
+import type { Span } from '../base/span.ts';
 import type { MatchConfig } from '../config/model.ts';
 import { normalisePattern, normalisePrefix } from './path.ts';
-import type { Span } from './span.ts';
 import { Trie } from './trie.ts';
 
 /** The routes whose path key ends at one node. Each list is in the config's order. */

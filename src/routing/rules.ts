@@ -1,4 +1,5 @@
 import { CidrSet } from '../base/cidr.ts';
+import { Span } from '../base/span.ts';
 import type { Config, ListenerConfig, RouteConfig } from '../config/model.ts';
 import type { Reply } from '../message/reply.ts';
 import { type Blocks, requireBlock } from '../state/blocks.ts';
@@ -9,7 +10,6 @@ import type { Entrance, Request } from './request.ts';
 import { Route } from './route.ts';
 import { RouteIndex } from './route-index.ts';
 import { rateLimitBlocks } from './rule-blocks.ts';
-import { Span } from './span.ts';
 import { uriOf } from './variables.ts';
 
 export { Route };

@@ -32,7 +32,7 @@ const READERS: Record<Variable, (request: Request) => string> = {
   query_suffix: (request) => request.querySuffix(),
   uri: uriOf,
   uri_escaped: (request) => escapeBytes(uriOf(request), NOT_UNRESERVED),
-  request_id: (request) => request.id(),
+  request_id: (request) => request.idSpan().text(),
   listener: ({ listener }) => utf8AsLatin1(listener.name),
   time: () => (Date.now() / 1000).toFixed(3),
   sni: ({ peer }) => peer.serverName,

@@ -1,5 +1,6 @@
 /** The JSON access log, written by hand: pino took several times as long for the same line. */
 import { Byte } from '../base/bytes.ts';
+import { Span } from '../base/span.ts';
 import { type Cause, causes } from '../message/causes.ts';
 import { FieldName } from '../message/fields.ts';
 import type { Head } from '../message/head.ts';
@@ -9,7 +10,7 @@ import { type Format, PATH_LIMIT, USER_AGENT } from './format.ts';
 import { Clock, Line, Literal } from './line.ts';
 import type { RouteMeter } from './meters.ts';
 import { connectMs, firstByteMs, requestMs, transferMs } from './phases.ts';
-import { redact } from './redact.ts';
+import { redactSpan } from './redact.ts';
 import type { Page } from './sink.ts';
 
 const TRACEPARENT = new FieldName('traceparent');
@@ -68,7 +69,8 @@ const KEY = {
 export class JsonFormat implements Format {
   private readonly line = new Line(true);
   private readonly clock = new Clock((date) => `{"level":"info","time":"${date.toISOString().slice(0, 20)}`);
-  /** Asking OpenSSL costs more than the whole line, so a connection is asked once. */
+  private readonly value = new Span();
+  /** Asking the transport costs more than the whole line, so a connection is asked once. */
   private readonly suites = new WeakMap<Peer, { version: string; cipher: string }>();
 
   constructor(private readonly worker: string) {}
@@ -78,15 +80,15 @@ export class JsonFormat implements Format {
     const http = head.version !== 'tcp';
     this.begin(page, http ? KEY.request : KEY.connection, listener, request.clientAddress);
     if (http) {
-      this.text(KEY.id, request.id());
+      this.span(KEY.id, request.idSpan());
       this.integer(KEY.status, story.status);
     }
     if (story.cause !== null) this.failure(story.cause, story.detail);
     this.text(KEY.route, route.label);
     this.text(KEY.pool, route.pool);
-    const last = story.attemptCount > 0 ? story.attempts[story.attemptCount - 1] : null;
+    const last = story.lastAttempt;
     if (last !== null) this.text(KEY.server, last.server);
-    if (!http) this.text(KEY.host, request.originalHost(), 260);
+    if (!http) this.span(KEY.host, request.authoritySpan, 260);
     else if (head.method !== '') this.requestLine(request);
     this.integer(KEY.bytesIn, story.bytesIn);
     this.integer(KEY.bytesOut, story.bytesOut);
@@ -123,8 +125,8 @@ export class JsonFormat implements Format {
 
   private requestLine(request: RequestFacts): void {
     this.text(KEY.method, request.head.method, 32);
-    this.text(KEY.host, request.originalHost(), 260);
-    this.text(KEY.path, redact(request.originalTarget()), PATH_LIMIT);
+    this.span(KEY.host, request.authoritySpan, 260);
+    this.span(KEY.path, redactSpan(request.sentTarget), PATH_LIMIT);
     this.text(KEY.protocol, request.head.version);
   }
 
@@ -185,7 +187,8 @@ export class JsonFormat implements Format {
   private fields(head: Head): void {
     const trace = head.get(TRACEPARENT);
     if (trace !== null && VALID_TRACEPARENT.test(trace)) this.text(KEY.traceparent, trace.slice(0, TRACEPARENT_LENGTH));
-    this.text(KEY.userAgent, head.get(USER_AGENT) ?? '', 300);
+    const agent = head.findNamed(USER_AGENT);
+    if (agent >= 0) this.span(KEY.userAgent, head.pointAtValue(agent, this.value), 300);
   }
 
   /** Empty text is left out, as is a phase that never ended. */
@@ -193,6 +196,13 @@ export class JsonFormat implements Format {
     if (text === '') return;
     this.line.literal(key);
     this.line.text(text, limit);
+    this.line.byte(Byte.Quote);
+  }
+
+  private span(key: Literal, span: Span, limit = 200): void {
+    if (span.start === span.end) return;
+    this.line.literal(key);
+    this.line.span(span, limit);
     this.line.byte(Byte.Quote);
   }
 

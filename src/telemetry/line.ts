@@ -1,10 +1,11 @@
 import { Byte } from '../base/bytes.ts';
+import type { Span } from '../base/span.ts';
 import { MAX_LINE_BYTES, Page } from './sink.ts';
 
 const HEX = '0123456789abcdef';
 /** Text is cut this far before a line's limit, which leaves room for all the keys and numbers of the longest line. */
 const TEXT_BUDGET = MAX_LINE_BYTES - 1400;
-const PLAIN = Uint8Array.from({ length: 128 }, (_, code) =>
+const PLAIN = Uint8Array.from({ length: 256 }, (_, code) =>
   Number(code >= Byte.Space && code < Byte.Delete && code !== Byte.Quote && code !== Byte.Backslash),
 );
 
@@ -68,9 +69,21 @@ export class Line {
       if (code < 128 && PLAIN[code] === 1) bytes[at++] = code;
       else at = this.escape(code, at);
     }
-    if (i < text.length) at += bytes.write('...', at, 'latin1');
-    this.textLeft -= at - this.at;
-    this.at = at;
+    this.endText(at, i < text.length);
+  }
+
+  /** As `text`, for latin1 bytes, which then need not become a string. */
+  span({ bytes: source, start, end }: Span, limit = 200): void {
+    const { bytes } = this;
+    let { at } = this;
+    const stop = at + Math.min(limit, this.textLeft);
+    let i = start;
+    for (; i < end && at < stop; i++) {
+      const code = source[i];
+      if (PLAIN[code] === 1) bytes[at++] = code;
+      else at = this.escape(code, at);
+    }
+    this.endText(at, i < end);
   }
 
   integer(value: number): void {
@@ -105,6 +118,12 @@ export class Line {
     this.integer(whole);
     this.byte(Byte.Dot);
     this.thousandths(((rounded - whole) * 1000) | 0);
+  }
+
+  private endText(at: number, cut: boolean): void {
+    const end = cut ? at + this.bytes.write('...', at, 'latin1') : at;
+    this.textLeft -= end - this.at;
+    this.at = end;
   }
 
   private escape(code: number, at: number): number {

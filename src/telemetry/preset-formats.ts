@@ -8,7 +8,7 @@ import { type Format, PATH_LIMIT, USER_AGENT } from './format.ts';
 import { Clock, Line, Literal } from './line.ts';
 import type { RouteMeter } from './meters.ts';
 import { connectMs, firstByteMs } from './phases.ts';
-import { redact } from './redact.ts';
+import { redact, redactSpan } from './redact.ts';
 import type { Page } from './sink.ts';
 
 const REFERER = new FieldName('Referer');
@@ -32,7 +32,7 @@ function writeRequestLine(line: Line, request: RequestFacts, absent: string): vo
   else {
     line.text(method, 32);
     line.byte(Byte.Space);
-    line.text(redact(request.originalTarget()), PATH_LIMIT);
+    line.span(redactSpan(request.sentTarget), PATH_LIMIT);
     line.literal(HTTP);
     line.text(version === '2' ? '2.0' : version);
   }
@@ -106,7 +106,7 @@ export class HaproxyFormat implements Format {
   request(page: Page, story: Story, request: RequestFacts, listener: string, route: RouteMeter): void {
     const { line } = this;
     const http = request.head.version !== 'tcp';
-    const last = story.attemptCount > 0 ? story.attempts[story.attemptCount - 1] : null;
+    const last = story.lastAttempt;
     this.begin(page, request.clientAddress, request.peer.port, story.endedAt - story.startedAt, listener);
     if (request.peer.secure) line.text('~');
     line.byte(Byte.Space);

@@ -1,3 +1,6 @@
+import { Byte } from '../base/bytes.ts';
+import { Span } from '../base/span.ts';
+
 const SECRET_WORDS = 'token|secret|passw|pwd|key|auth|sig|sess|sid|cred|jwt|code|otp|ticket|saml|assertion|pass|hmac';
 const SUSPECT = new RegExp(`${SECRET_WORDS}|%|@|eyJ`, 'i');
 /** Short words count only as a whole part of a name, so that `keyword`, `author` and `design` stay readable. */
@@ -15,6 +18,8 @@ const HIDDEN = 'REDACTED';
 const MAX_NESTING = 3;
 /** More than a line shows, and little enough that no target makes this slow. */
 const LONGEST = 2048;
+
+const redacted = new Span();
 
 function decode(text: string): string {
   return text.replace(/%([0-9a-f]{2})/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16)));
@@ -37,4 +42,12 @@ export function redact(url: string, depth = 0): string {
     const name = whole.slice(1, -value.length - 1);
     return value !== '' && isSecret(name, value, depth) ? `${whole[0]}${name}=${HIDDEN}` : whole;
   });
+}
+
+/** As `redact`, valid until the next call. A path with no parameter is returned as it is. */
+export function redactSpan(url: Span): Span {
+  const { bytes, start, end } = url;
+  let at = start;
+  while (at < end && bytes[at] !== Byte.Equals) at++;
+  return at === end && bytes[start] === Byte.Slash ? url : redacted.hold(redact(url.text()));
 }

@@ -2,7 +2,11 @@
 import type { ResourceLimits } from 'node:worker_threads';
 
 /** Node's and V8's flags for a serving process, which hold for its threads too. */
-export const SERVING_FLAGS: readonly string[] = [];
+export const SERVING_FLAGS: readonly string[] = [
+  // A busy thread allocates so little that V8 takes it for idle, and would compact its heap three times, 8 s after
+  // the start: pauses of up to 20 ms, after which the hot code is compiled again. A heap that has grown still shrinks.
+  '--no-memory-reducer-for-small-heaps',
+];
 
 /** The heap of each worker thread. The old generation keeps V8's default, which follows the memory at hand. */
 export const THREAD_LIMITS: ResourceLimits = { maxYoungGenerationSizeMb: 24 };

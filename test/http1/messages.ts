@@ -28,7 +28,7 @@ class Reader extends Http1Endpoint {
   readBetweenBodies(bytes, start, end) {
     if (this.over) return end;
     const head = Head.take();
-    const reached = this.headReader.read(this.kind, bytes, start, end, head, this.limits);
+    const reached = this.readHead(this.kind, bytes, start, end, head, this.limits);
     if (reached === INCOMPLETE) return end;
     const interpret = this.kind === HeadKind.Request ? interpretRequest : interpretResponse;
     const hop = reached instanceof Refusal ? reached : interpret(head, 'GET');

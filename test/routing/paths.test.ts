@@ -50,7 +50,7 @@ describe('the path that rules see', () => {
         expect(seen).not.toMatch(/\/\/|\/\.\.?(\/|$)/);
         expect(normalisePath(seen)).toBe(seen);
         expect(requestTo(rules, request.head.target()).path()).toBe(seen);
-        expect(request.originalTarget()).toBe(path);
+        expect(request.sentTarget.text()).toBe(path);
       }),
       RUNS,
     );

@@ -4,7 +4,10 @@ import { get } from 'node:https';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
+import { Span } from '../../src/base/span.ts';
 import { writeDevelopmentCertificate } from '../../src/certs/generate.ts';
+import { FieldName } from '../../src/message/fields.ts';
+import { Head } from '../../src/message/head.ts';
 import { JsonFormat } from '../../src/telemetry/json-format.ts';
 import { Line } from '../../src/telemetry/line.ts';
 import { redact } from '../../src/telemetry/redact.ts';
@@ -175,18 +178,15 @@ describe('the access log', () => {
     const times = { startedAt: 1, connectedAt: 1e9, sentAt: 2e9, receivedAt: 2e9, answeredAt: 3e9, endedAt: 4e9 };
     const failure = { cause: 'server_tls_failed', detail: long, status: 502, ...times };
     const waits = { queueMs: 1e9, handshakeMs: 1e9, clientWaitMs: 1e9, bytesIn: 2 ** 53, bytesOut: 2 ** 53 };
-    const story = { ...failure, ...waits, attemptCount: 9, attempts: Array(9).fill({ ...failure, server: long }) };
+    const lastAttempt = { ...failure, server: long };
+    const story = { ...failure, ...waits, attemptCount: 9, attempts: Array(9).fill(lastAttempt), lastAttempt };
     const connection = { tlsInfo: () => ({ version: long, cipher: long }) };
     const peer = { secure: true, serverName: long, identity: { subject: long }, connection };
-    const head = { method: long, version: '1.1', get: () => `${TRACE}-${long}` };
-    const facts = {
-      head,
-      peer,
-      clientAddress: long,
-      id: () => long,
-      originalHost: () => long,
-      originalTarget: () => long,
-    };
+    const head = Object.assign(Head.take(), { method: long });
+    head.add(new FieldName('traceparent'), `${TRACE}-${long}`);
+    head.add(new FieldName('User-Agent'), long);
+    const span = new Span().hold(long);
+    const facts = { head, peer, clientAddress: long, idSpan: () => span, authoritySpan: span, sentTarget: span };
     const page = new Page();
     new JsonFormat('0.0').request(page, story, facts, long, { label: long, pool: long });
     expect(page.end).toBeLessThanOrEqual(MAX_LINE_BYTES - 8);

@@ -1,4 +1,4 @@
-import { NO_BYTES } from '../base/bytes.ts';
+import { NO_BYTES } from './bytes.ts';
 
 /** A run of bytes, mostly a head's own. The object is reused, so that pointing at bytes allocates nothing. */
 export class Span {
