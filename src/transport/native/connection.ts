@@ -35,6 +35,7 @@ const enum Flag {
 }
 
 const CLOSE_COMMANDS = { flush: CommandKind.Flush, finish: CommandKind.Finish, reset: CommandKind.Reset };
+const LARGEST_CELL = 2 ** 31 - 1;
 const NO_PROTOCOLS: readonly string[] = [];
 
 /** The transport, as its connections see it. */
@@ -158,9 +159,13 @@ export class NativeConnection implements Connection {
 
   splice(target: Connection, count: number): boolean {
     const { hub } = this;
-    if (this.is(Flag.LetGo | Flag.Tls) || this.held !== null || !(target instanceof NativeConnection)) return false;
-    if (target.hub !== hub || target.is(Flag.LetGo | Flag.Tls | Flag.HalfClosed) || hub.hasInputFor(this.slot))
+    if (this.is(Flag.LetGo) || this.held !== null || !(target instanceof NativeConnection)) return false;
+    if (target.hub !== hub || target.is(Flag.LetGo | Flag.HalfClosed)) return false;
+    if (this.is(Flag.Tls) || target.is(Flag.Tls)) {
+      hub.outbox.command(CommandKind.ExpectBulk, this.slot, Math.min(count, LARGEST_CELL), 0);
       return false;
+    }
+    if (hub.hasInputFor(this.slot)) return false;
     // The target's commands are carried out before anything more is read, so its queued bytes go first.
     return hub.addon.splice(hub.reactor, this.slot, target.slot, count);
   }

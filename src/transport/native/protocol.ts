@@ -1,6 +1,6 @@
 /** What the addon and this half say to each other. addon/protocol.h holds the same numbers, and describes them. */
 
-export const PROTOCOL_VERSION = 2;
+export const PROTOCOL_VERSION = 3;
 
 export const enum EventKind {
   Data,
@@ -27,6 +27,7 @@ export const enum CommandKind {
   Finish,
   Reset,
   ExpectNothing,
+  ExpectBulk,
 }
 
 /** An event or a command is four integers. */

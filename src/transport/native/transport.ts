@@ -11,7 +11,8 @@ import { Outbox, type OutboxOwner } from './outbox.ts';
 import { Cell, EventKind, LISTENER_SHIFT } from './protocol.ts';
 import { clientSettings, NativeContext, serverSettings } from './tls.ts';
 
-const SLAB_BYTES = 512 * 1024;
+/** The addon reads on while its largest read, of a little over 1 MiB, would still fit. */
+const SLAB_BYTES = 1408 * 1024;
 const MOST_EVENTS = 1024;
 /** Events can cause events without end, and timers must get their turn. */
 const MOST_STEPS = 256;

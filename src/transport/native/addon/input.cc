@@ -1,5 +1,7 @@
 // From the kernel into the slab, through TLS where there is any.
+#include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "address.h"
 #include "reactor.h"
@@ -22,10 +24,16 @@ void Reactor::read(Socket& socket) {
   } else if (socket.spliceTarget) {
     pump(socket);
   } else if (!socket.tls) {
-    emitData(socket, receive(socket, shared_.slab.data + slabUsed_, socket.streaming ? kReadSize : kFirstReadSize));
-  } else if (const size_t count = receive(socket, scratch_.get(), kReadSize); count > 0) {
+    emitData(socket, receive(socket, shared_.slab.data + slabUsed_, readSize(socket)));
+  } else if (const size_t count = receive(socket, scratch_.get(), readSize(socket)); count > 0) {
     decrypt(socket, {scratch_.get(), count});
   }
+}
+
+size_t Reactor::readSize(Socket& socket) const {
+  const size_t ahead = std::exchange(socket.bulkAhead, 0);
+  if (ahead > kReadSize && Backlog::count < kMostBacklogsForBulk) return std::min(ahead, kBulkReadSize);
+  return socket.streaming || socket.tls ? kReadSize : kFirstReadSize;
 }
 
 // One recv. Returns 0 when there was nothing, having dealt with an end or an error.

@@ -72,6 +72,9 @@ void Reactor::apply(const Command& command, Socket& socket) {
     case CommandKind::ExpectNothing:
       socket.expectsNothing = true;
       return;
+    case CommandKind::ExpectBulk:
+      socket.bulkAhead = std::max(command.a, 0);
+      return;
     case CommandKind::KeepAlive:
       return enableKeepAlive(socket.fd, command.a);
     case CommandKind::Half:

@@ -5,7 +5,7 @@
 namespace ballast {
 
 // Raised with every change here or in binding.cc, so that a stale binary is refused.
-constexpr int32_t kProtocolVersion = 2;
+constexpr int32_t kProtocolVersion = 3;
 
 enum class EventKind : int32_t {
   Data,          // a, b: the bytes' range in the slab
@@ -32,6 +32,7 @@ enum class CommandKind : int32_t {
   Finish,
   Reset,
   ExpectNothing,
+  ExpectBulk,  // a: how many bytes of a body are still to come
 };
 
 constexpr int32_t kTlsFailure = -1;

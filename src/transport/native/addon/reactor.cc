@@ -23,7 +23,7 @@ uint64_t tagOf(const Socket& socket) {
 }  // namespace
 
 Reactor::Reactor(int epoll, Shared shared, Tuning tuning, std::function<void()> wantSweep)
-    : epoll_(epoll), shared_(shared), tuning_(tuning), wantSweep_(std::move(wantSweep)), scratch_(new char[kReadSize]) {
+    : epoll_(epoll), shared_(shared), tuning_(tuning), wantSweep_(std::move(wantSweep)), scratch_(new char[kBulkReadSize]) {
   rlimit descriptors{};
   getrlimit(RLIMIT_NOFILE, &descriptors);
   mostPipes_ = std::clamp<size_t>(descriptors.rlim_cur / 512, 1, 64);

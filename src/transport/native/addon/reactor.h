@@ -36,7 +36,12 @@ struct Tuning {
 constexpr size_t kReadSize = 128 * 1024;
 // The first read of a large body is smaller, since it is copied while the rest may be spliced.
 constexpr size_t kFirstReadSize = 48 * 1024;
-constexpr size_t kReadRoom = kReadSize + 2 * kRecordSize;
+// For a body that only TLS keeps from being spliced. Each read makes the sender's kernel work on this thread's time,
+// so few large reads cost a third less than many of the usual size.
+constexpr size_t kBulkReadSize = 1024 * 1024;
+// With this many slow readers, each of which may hold one read, reads go back to the usual size.
+constexpr size_t kMostBacklogsForBulk = 16;
+constexpr size_t kReadRoom = kBulkReadSize + 2 * kRecordSize;
 // The most clients that a listener accepts in one turn, so that other threads get their share of a burst.
 constexpr uint32_t kAcceptBatch = 16;
 constexpr uint64_t kListenerTag = uint64_t{1} << 63;
@@ -104,6 +109,7 @@ class Reactor {
 
   // input.cc
   void read(Socket& socket);
+  size_t readSize(Socket& socket) const;
   size_t receive(Socket& socket, char* into, size_t size);
   void afterEmptyRead(Socket& socket, int error);
   void decrypt(Socket& socket, std::string_view input);

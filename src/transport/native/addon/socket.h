@@ -19,6 +19,13 @@ struct Backlog {
   std::string bytes;
   size_t sent = 0;
 
+  // How many there are on this thread.
+  inline static thread_local size_t count = 0;
+
+  Backlog() { count++; }
+  Backlog(const Backlog&) = delete;
+  ~Backlog() { count--; }
+
   size_t size() const { return piped + bytes.size() - sent; }
 };
 
@@ -62,6 +69,8 @@ struct Socket {
   bool dirty = false;
   bool closing = false;
 
+  // How much the next read may take, if JavaScript has allowed more than usual.
+  int32_t bulkAhead = 0;
   int writeError = 0;
   int32_t firstSegment = -1;
   int32_t lastSegment = -1;
