@@ -41,9 +41,11 @@ export interface Connection {
   /**
    * Moves the next `count` bytes (Infinity: up to the end) to `target` inside the kernel, after what `target` has
    * queued, with back-pressure of its own. They are reported through `onSpliced` in place of `onData`.
-   * False means that it cannot be done (TLS, the portable transport, no pipe to be had), and nothing has changed.
+   * False means that it cannot be done (TLS, the portable transport): `onData` goes on, perhaps with larger pieces.
    */
   splice(target: Connection, count: number): boolean;
+  /** A splice up to the end reports its bytes up to 100 ms late, though before any end. This takes the unreported ones. */
+  takeSpliced(): number;
   /** A splice from this connection is waiting for its target to take bytes. */
   readonly spliceBlocked: boolean;
   /**

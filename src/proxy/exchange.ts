@@ -104,6 +104,7 @@ export class Exchange extends Relay {
     this.scope = null;
     this.waitFor(Wait.Nothing);
     story.endedAt = performance.now();
+    this.countLastSpliced();
     this.compressor?.close();
     this.compressor = null;
     this.mirror?.cancel();

@@ -104,7 +104,7 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
     replay.record(bytes, start, end);
     if (this.mirror?.record(bytes, start, end) === false) this.mirror = null;
     if (!stream.sendData(bytes, start, end)) this.pauseClient();
-    if (end - start >= BULK_PIECE && !replay.whole && this.mirror === null) {
+    if (this.isWorthSplicing(end - start) && !replay.whole && this.mirror === null) {
       const target = stream.spliceTarget();
       if (target !== null) this.client.spliceInto(target);
     }
@@ -168,7 +168,7 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
     const { compressor } = this;
     if (compressor === null) this.sendBody(bytes, start, end);
     else if (!compressor.write(bytes, start, end)) this.pauseServer();
-    if (end - start >= BULK_PIECE && compressor === null) {
+    if (this.isWorthSplicing(end - start) && compressor === null) {
       const target = this.client.spliceTarget();
       if (target !== null) stream.spliceInto(target);
     }
@@ -257,6 +257,17 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
     this.wait = wait;
     const { destination } = this.dispatch;
     this.setDeadline(destination === null ? 0 : timeoutOf(wait, destination));
+  }
+
+  /** For a tunnel that Ballast itself ends. */
+  protected countLastSpliced(): void {
+    if (!this.switched) return;
+    this.story.bytesIn += this.request.peer.connection.takeSpliced();
+    this.story.bytesOut += this.dispatch.stream?.connection.takeSpliced() ?? 0;
+  }
+
+  private isWorthSplicing(pieceSize: number): boolean {
+    return pieceSize >= BULK_PIECE || (this.switched && !this.request.peer.secure);
   }
 
   private sendBody(bytes: Buffer, start: number, end: number): boolean {

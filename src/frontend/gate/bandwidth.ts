@@ -196,6 +196,10 @@ export class Throttled extends Timed implements Connection, ConnectionHandler {
   keepAlive(): void {
     this.inner.keepAlive();
   }
+  takeSpliced(): number {
+    return 0;
+  }
+
   splice(): boolean {
     return false;
   }

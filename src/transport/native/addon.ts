@@ -60,6 +60,7 @@ export interface Addon {
   feedTls(reactor: Reactor, slot: number, bytes: Buffer): void;
   splice(reactor: Reactor, slot: number, targetSlot: number, count: number): boolean;
   spliceBlocked(reactor: Reactor, slot: number): boolean;
+  takeSpliced(reactor: Reactor, slot: number): number;
   localEnd(reactor: Reactor, slot: number): Endpoint | undefined;
   tcpInfo(reactor: Reactor, slot: number): TcpInfo | undefined;
   tlsInfo(reactor: Reactor, slot: number): TlsInfo | undefined;

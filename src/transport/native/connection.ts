@@ -170,6 +170,10 @@ export class NativeConnection implements Connection {
     return hub.addon.splice(hub.reactor, this.slot, target.slot, count);
   }
 
+  takeSpliced(): number {
+    return this.is(Flag.Closed) ? 0 : this.hub.addon.takeSpliced(this.hub.reactor, this.slot);
+  }
+
   close(how: CloseMode): void {
     if (this.is(how === 'reset' ? Flag.Closed : Flag.LetGo)) return;
     if (how !== 'half') {

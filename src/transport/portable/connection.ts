@@ -175,6 +175,10 @@ export class PortableConnection extends Timed implements Connection {
     return false;
   }
 
+  takeSpliced(): number {
+    return 0;
+  }
+
   close(how: CloseMode): void {
     if (this.state === State.Destroyed) return;
     if (how === 'reset') this.reset();

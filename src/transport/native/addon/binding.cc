@@ -3,6 +3,7 @@
 #include <openssl/crypto.h>
 
 #include <cmath>
+#include <utility>
 
 #include "address.h"
 #include "driver.h"
@@ -100,6 +101,10 @@ napi_value spliceBlocked(const Call& call, Reactor& reactor) {
   return call.boolean(target && target->backlog);
 }
 
+napi_value takeSpliced(const Call& call, Reactor& reactor) {
+  return call.integer(std::exchange(socketAt(call, reactor).unreported, 0));
+}
+
 napi_value localEnd(const Call& call, Reactor& reactor) {
   sockaddr_storage address{};
   socklen_t size = sizeof address;
@@ -187,6 +192,7 @@ napi_value exportAll(napi_env env, napi_value exports) {
       exported<onReactor<feedTls>>("feedTls"),
       exported<onReactor<spliceInto>>("splice"),
       exported<onReactor<spliceBlocked>>("spliceBlocked"),
+      exported<onReactor<takeSpliced>>("takeSpliced"),
       exported<onReactor<localEnd>>("localEnd"),
       exported<onReactor<tcpInfo>>("tcpInfo"),
       exported<onReactor<tlsInfo>>("tlsInfo"),

@@ -93,6 +93,7 @@ void Reactor::sweep() {
     listener.resting = false;
     rewatch(id, listener);
   }
+  sweepReported();
   sweepGathering();
   sweepPipes();
 }

@@ -68,6 +68,7 @@ void Reactor::emitData(Socket& socket, size_t count) {
 void Reactor::endInput(Socket& socket, bool clean) {
   socket.inputEnded = true;
   if (socket.tls && !socket.tls->established()) return failTls(socket, kClosedInHandshake);
+  reportRest(socket);
   emit(EventKind::End, socket, clean);
   if (socket.broken) markReady(socket);
 }

@@ -54,6 +54,7 @@ Socket& Reactor::allocate(int fd, Phase phase) {
   fresh.ready = socket.ready;
   fresh.closing = socket.closing;
   fresh.listedAsGathering = socket.listedAsGathering;
+  fresh.listedAsReported = socket.listedAsReported;
   socket = std::move(fresh);
   freeSlots_.pop_back();
   openCount_++;

@@ -135,10 +135,14 @@ class Reactor {
   // splice.cc
   void pump(Socket& source);
   size_t pumpThroughPipe(Socket& source, Socket& target, Pipe pipe, size_t size);
+  void reportSpliced(Socket& source, size_t count);
+  void reportRest(Socket& source);
+  void sweepReported();
   void setLowWater(Socket& source, int bytes);
   void sweepGathering();
   bool drainPipe(Socket& target);
   bool takePipe(Pipe& pipe);
+  void returnPipe(Pipe pipe);
   void closePipe(Pipe pipe);
   void dropBacklog(Socket& socket);
   void sweepPipes();
@@ -175,6 +179,8 @@ class Reactor {
   std::vector<Socket*> newcomers_, quiet_;
   // Sources of a splice whose low-water mark is raised.
   std::vector<Socket*> gathering_;
+  // Sources of a tunnel that have been reported since the last sweep.
+  std::vector<Socket*> reported_;
   size_t nextReady_ = 0;
   std::vector<Event> events_;
   std::vector<Segment> segments_;
@@ -184,6 +190,7 @@ class Reactor {
   Wire wire_;
   std::vector<Pipe> sparePipes_;
   size_t pipeCount_ = 0;
+  size_t largePipeCount_ = 0;
   size_t mostPipes_ = 0;
   bool pipesUsed_ = false;
 };

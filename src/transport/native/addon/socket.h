@@ -10,6 +10,7 @@ namespace ballast {
 struct Pipe {
   int readEnd = -1;
   int writeEnd = -1;
+  bool large = false;
 };
 
 // Output that the kernel has not taken yet: first what is in the pipe, then `bytes` from `sent` on.
@@ -85,6 +86,9 @@ struct Socket {
   // While a body of known length is spliced, the kernel gathers `lowWater` bytes before it wakes the thread.
   uint64_t leftAtSweep = 0;
   int lowWater = 1;
+  // Bytes of a tunnel that JavaScript has not been told of.
+  int32_t unreported = 0;
+  bool listedAsReported = false;
   bool gathers = false;
   bool listedAsGathering = false;
 

@@ -12,13 +12,20 @@ namespace ballast {
 
 namespace {
 
-constexpr int kPipeSize = 256 * 1024;
+// Linux gives a user 64 MiB of pipes in all, so only a thread's first few are large.
+constexpr int kLargePipeSize = 1024 * 1024;
+constexpr int kPipeSize = 128 * 1024;
+constexpr size_t kLargePipes = 8;
 // A pipe's size counts pages, and a socket's fragments are larger than a page, so one splice can move more.
-constexpr size_t kSpliceSize = 1024 * 1024;
+constexpr size_t kSpliceSize = 2 * kLargePipeSize;
+// Less than this is copied, which takes two system calls where a pipe takes three.
+constexpr size_t kSmallPiece = 16 * 1024;
 // A body of known length wakes the thread only when this much of it waits: waking costs more than moving it.
-constexpr uint64_t kGatherSize = 512 * 1024;
+constexpr uint64_t kGatherSize = 1024 * 1024;
 // A tunnel's count is beyond this. Its next bytes may depend on an answer, so they are never gathered.
 constexpr uint64_t kLongestBody = uint64_t{1} << 50;
+// An event's count has 31 bits.
+constexpr int32_t kMostUnreported = 1 << 30;
 
 }  // namespace
 
@@ -40,11 +47,12 @@ void Reactor::pump(Socket& source) {
   // The target's close is about to be told.
   if (target.writeError != 0) return;
   size_t count = 0;
-  if (Pipe pipe; !source.urgent && takePipe(pipe)) {
+  const bool bulk = source.gathers || source.streaming;
+  if (Pipe pipe; bulk && !source.urgent && takePipe(pipe)) {
     count = pumpThroughPipe(source, target, pipe, std::min<uint64_t>(source.spliceLeft, kSpliceSize));
   } else {
-    // With every pipe waiting for a slow reader, or after urgent data, at which splice would stop.
-    count = receive(source, scratch_.get(), std::min<uint64_t>(source.spliceLeft, kReadSize));
+    // Also with every pipe waiting for a slow reader, or after urgent data, at which splice would stop.
+    count = receive(source, scratch_.get(), std::min<uint64_t>(source.spliceLeft, bulk ? kReadSize : kSmallPiece));
     iovec part{scratch_.get(), count};
     if (count > 0) transmit(target, &part, 1, false);
   }
@@ -52,10 +60,33 @@ void Reactor::pump(Socket& source) {
     if (source.spliceTarget && source.gathers) setLowWater(source, std::min(source.spliceLeft, kGatherSize));
     return;
   }
-  emit(EventKind::Spliced, source, count);
+  reportSpliced(source, count);
   source.spliceLeft -= count;
   if (source.spliceLeft == 0) stopSplicingFrom(source);
   afterOutput(target);
+}
+
+// A tunnel's first piece after a sweep is told at once, and the others together at the next sweep, so that a busy
+// tunnel costs JavaScript nothing. A body's every piece is told, since its end depends on the count.
+void Reactor::reportSpliced(Socket& source, size_t count) {
+  const bool tunnel = source.spliceLeft >= kLongestBody;
+  source.unreported += count;
+  if (!tunnel || !source.listedAsReported || source.unreported > kMostUnreported) reportRest(source);
+  if (!tunnel || std::exchange(source.listedAsReported, true)) return;
+  reported_.push_back(&source);
+  wantSweep_();
+}
+
+void Reactor::reportRest(Socket& source) {
+  if (source.unreported > 0) emit(EventKind::Spliced, source, std::exchange(source.unreported, 0));
+}
+
+void Reactor::sweepReported() {
+  for (Socket* source : reported_) {
+    source->listedAsReported = false;
+    reportRest(*source);
+  }
+  reported_.clear();
 }
 
 // The kernel signals at once if that much is there already.
@@ -87,12 +118,13 @@ size_t Reactor::pumpThroughPipe(Socket& source, Socket& target, Pipe pipe, size_
   const ssize_t count = ::splice(source.fd, nullptr, pipe.writeEnd, nullptr, size, SPLICE_F_NONBLOCK);
   if (count <= 0) {
     const int error = count == 0 ? 0 : errno;
-    sparePipes_.push_back(pipe);
+    returnPipe(pipe);
     afterEmptyRead(source, error);
     return 0;
   }
   // A short count may only mean that the pipe is full.
   markReady(source);
+  source.streaming = static_cast<size_t>(count) >= kSmallPiece;
   target.backlog = std::make_unique<Backlog>();
   target.backlog->pipe = pipe;
   target.backlog->piped = count;
@@ -112,7 +144,7 @@ bool Reactor::drainPipe(Socket& target) {
     }
     target.bytesSent += sent;
     backlog.piped -= sent;
-    if (backlog.piped == 0) sparePipes_.push_back(backlog.pipe);
+    if (backlog.piped == 0) returnPipe(backlog.pipe);
   }
   return true;
 }
@@ -126,17 +158,25 @@ bool Reactor::takePipe(Pipe& pipe) {
   }
   int ends[2];
   if (pipeCount_ == mostPipes_ || pipe2(ends, O_NONBLOCK | O_CLOEXEC) != 0) return false;
-  fcntl(ends[0], F_SETPIPE_SZ, kPipeSize);
-  pipe = {ends[0], ends[1]};
+  const bool large = largePipeCount_ < kLargePipes;
+  fcntl(ends[0], F_SETPIPE_SZ, large ? kLargePipeSize : kPipeSize);
+  pipe = {ends[0], ends[1], large};
+  largePipeCount_ += large;
   pipeCount_++;
   wantSweep_();
   return true;
+}
+
+// The large ones are taken first.
+void Reactor::returnPipe(Pipe pipe) {
+  sparePipes_.insert(pipe.large ? sparePipes_.end() : sparePipes_.begin(), pipe);
 }
 
 void Reactor::closePipe(Pipe pipe) {
   close(pipe.readEnd);
   close(pipe.writeEnd);
   pipeCount_--;
+  largePipeCount_ -= pipe.large;
 }
 
 // Pipes are given back when a sweep finds that none has been used since the one before.
@@ -156,6 +196,7 @@ void Reactor::dropBacklog(Socket& socket) {
 
 void Reactor::stopSplicingFrom(Socket& source) {
   if (Socket* target = std::exchange(source.spliceTarget, nullptr)) target->spliceSource = nullptr;
+  reportRest(source);
   setLowWater(source, 1);
 }
 
