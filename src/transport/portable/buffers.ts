@@ -1,20 +1,48 @@
+/** The buffers that bytes are read into, and those that they wait in on their way out. */
 import { HIGH_WATER } from '../tuning.ts';
 
-const SMALL = 4096;
-const LARGE = 2 * HIGH_WATER + SMALL;
-const small: Buffer[] = [];
-const large: Buffer[] = [];
-const MOST_SMALL = 1024;
-const MOST_LARGE = 32;
+const READ_SIZE = 64 * 1024;
+/** For a large body. Few large reads cost far less than many of the usual size. */
+const BULK_READ_SIZE = 512 * 1024;
+/** With this many large writes pending, behind each of which such a read may wait, reads go back to the usual size. */
+const MOST_BULK_WRITES = 16;
 
-/** A buffer for bytes on their way out. Node keeps it while a write is pending, so it cannot be a shared one. */
+/** Every plain socket reads into the same memory. */
+const bulkSlab = Buffer.allocUnsafeSlow(BULK_READ_SIZE);
+const slab = bulkSlab.subarray(0, READ_SIZE);
+let bulkWrites = 0;
+
+const SMALL = 4096;
+const SHELVES = [
+  { size: SMALL, most: 1024, spare: [] as Buffer[] },
+  { size: SMALL + HIGH_WATER + READ_SIZE, most: 32, spare: [] as Buffer[] },
+  { size: SMALL + HIGH_WATER + BULK_READ_SIZE, most: MOST_BULK_WRITES, spare: [] as Buffer[] },
+];
+
+/** Where a socket's next read goes. */
+export function slabFor(bulk: boolean): Buffer {
+  return bulk && bulkWrites < MOST_BULK_WRITES ? bulkSlab : slab;
+}
+
+export function isSlab(bytes: Buffer): boolean {
+  return bytes === slab || bytes === bulkSlab;
+}
+
+/** Node has been given this buffer to write (1), or has finished with it (-1). */
+export function countWrite(buffer: Buffer, change: 1 | -1): void {
+  if (buffer.length > SMALL) bulkWrites += change;
+}
+
+/** Node keeps a buffer while its write is pending, so it cannot be a shared one. */
 export function takeBuffer(size: number): Buffer {
-  if (size <= SMALL) return small.pop() ?? Buffer.allocUnsafeSlow(SMALL);
-  if (size <= LARGE) return large.pop() ?? Buffer.allocUnsafeSlow(LARGE);
+  for (const shelf of SHELVES) {
+    if (size <= shelf.size) return shelf.spare.pop() ?? Buffer.allocUnsafeSlow(shelf.size);
+  }
   return Buffer.allocUnsafeSlow(2 * size);
 }
 
 export function returnBuffer(buffer: Buffer): void {
-  if (buffer.length === SMALL && small.length < MOST_SMALL) small.push(buffer);
-  else if (buffer.length === LARGE && large.length < MOST_LARGE) large.push(buffer);
+  for (const { size, most, spare } of SHELVES) {
+    if (buffer.length === size && spare.length < most) spare.push(buffer);
+  }
 }

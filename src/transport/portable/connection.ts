@@ -21,13 +21,13 @@ import {
   POISON,
   POISON_LENT_BYTES,
 } from '../tuning.ts';
+import { isSlab, slabFor } from './buffers.ts';
 import { handleOf, type StreamHandle } from './internals.ts';
 import { Sender } from './sender.ts';
 import { describeTls, type PortableClientContext, type PortableServerContext } from './tls.ts';
 
 /** How often a socket that is not being read is asked whether it has been reset. */
 const RESET_POLL_MS = 250;
-const slab = Buffer.allocUnsafeSlow(64 * 1024);
 
 const enum State {
   Open,
@@ -82,6 +82,7 @@ export class PortableConnection extends Timed implements Connection {
   private lingers = true;
   private lingerEndsAt = 0;
   private unsentAtLastLook = 0;
+  private expectsBulk = false;
   private dialled = '';
   private failure: SocketFailure | null = null;
 
@@ -93,13 +94,16 @@ export class PortableConnection extends Timed implements Connection {
     readonly remotePort: number,
   ) {
     super();
-    const onread = { buffer: slab, callback: (length: number) => this.onBytes(slab, length) };
+    const onread = {
+      buffer: () => this.nextSlab(),
+      callback: (length: number, slab: Buffer) => this.onBytes(slab, length),
+    };
     this.raw = new Socket({ handle, onread, allowHalfOpen: true } as SocketConstructorOpts);
     this.socket = this.raw;
     this.raw.setNoDelay(true);
     this.raw.on('end', () => this.onInputEnd(true));
     this.raw.on('error', (error) => this.fail(failureOfError(error)));
-    this.raw.once('close', () => this.socket === this.raw && this.onClosed());
+    this.raw.on('close', () => this.socket === this.raw && this.onClosed());
   }
 
   get localAddress(): string {
@@ -171,7 +175,8 @@ export class PortableConnection extends Timed implements Connection {
 
   expectNothing(): void {}
 
-  splice(): boolean {
+  splice(target: Connection): boolean {
+    this.expectsBulk = target instanceof PortableConnection;
     return false;
   }
 
@@ -218,7 +223,7 @@ export class PortableConnection extends Timed implements Connection {
       chunk === null ? this.onInputEnd(this.endedByAlert()) : this.onBytes(chunk, chunk.length);
     secure.on('error', (error) => this.fail(failureOfError(error)));
     secure.on('_tlsError', (error) => this.fail(failureOfError(error)));
-    secure.once('close', () => this.onClosed());
+    secure.on('close', () => this.onClosed());
     return secure;
   }
 
@@ -234,6 +239,12 @@ export class PortableConnection extends Timed implements Connection {
     this.tell('onSecure');
   }
 
+  private nextSlab(): Buffer {
+    const slab = slabFor(this.expectsBulk);
+    this.expectsBulk = false;
+    return slab;
+  }
+
   /** Returns whether Node should go on reading. */
   private onBytes(bytes: Buffer, length: number): boolean {
     if (this.state === State.Lingering && performance.now() < this.lingerEndsAt) this.setDeadline(LINGER_SILENCE_MS);
@@ -243,7 +254,7 @@ export class PortableConnection extends Timed implements Connection {
       return true;
     }
     this.held ??= [];
-    this.held.push(bytes === slab ? keepBytes(bytes, 0, length) : bytes);
+    this.held.push(isSlab(bytes) ? keepBytes(bytes, 0, length) : bytes);
     this.setDeadline(RESET_POLL_MS);
     return false;
   }

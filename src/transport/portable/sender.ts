@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import { copyBytes, NO_BYTES } from '../../base/bytes.ts';
-import { returnBuffer, takeBuffer } from './buffers.ts';
+import { countWrite, returnBuffer, takeBuffer } from './buffers.ts';
 
 /**
  * Gathers a connection's writes into one buffer, and gives Node one buffer at a time. It goes past the stream's own
@@ -41,6 +41,7 @@ export class Sender {
     this.lent = this.gathering;
     this.gathering = NO_BYTES;
     this.waiting = 0;
+    countWrite(this.lent, 1);
     this.insideSend = true;
     socket._write(chunk, 'buffer' as BufferEncoding, this.onWritten);
     this.insideSend = false;
@@ -54,6 +55,7 @@ export class Sender {
 
   private readonly onWritten = (error?: Error | null): void => {
     if (error) this.error = error;
+    countWrite(this.lent, -1);
     returnBuffer(this.lent);
     this.lent = NO_BYTES;
     if (!this.insideSend) this.onSent();
