@@ -6,39 +6,43 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 namespace ballast {
 
 namespace {
 
 constexpr uint16_t kFirstSuiteId = 0x1301;
-constexpr int kSameDirection = -1;
 // Up to this size, copying the content next to its type costs less than a second call of the cipher.
 constexpr size_t kSealInPlaceLimit = 2048;
 
-Suite fetchSuite(const char* cipher, std::string digest) {
+Suite fetchSuite(const char* name, std::string digest) {
   const Owned<EVP_MAC, EVP_MAC_free> hmac(EVP_MAC_fetch(nullptr, "HMAC", nullptr));
+  const Owned<EVP_CIPHER, EVP_CIPHER_free> cipher(EVP_CIPHER_fetch(nullptr, name, nullptr));
   Suite suite;
-  suite.cipher.reset(EVP_CIPHER_fetch(nullptr, cipher, nullptr));
+  suite.cipher.reset(cipher ? EVP_CIPHER_CTX_new() : nullptr);
   suite.hmac.reset(hmac ? EVP_MAC_CTX_new(hmac.get()) : nullptr);
   const OSSL_PARAM parameters[] = {OSSL_PARAM_utf8_string(OSSL_MAC_PARAM_DIGEST, digest.data(), digest.size()),
                                    OSSL_PARAM_END};
-  if (!suite.hmac || !EVP_MAC_CTX_set_params(suite.hmac.get(), parameters)) suite.cipher.reset();
+  const bool usable = suite.cipher && suite.hmac && EVP_MAC_CTX_set_params(suite.hmac.get(), parameters) &&
+                      EVP_EncryptInit_ex(suite.cipher.get(), cipher.get(), nullptr, nullptr, nullptr);
+  if (!usable) suite.cipher.reset();
   ERR_clear_error();
   return suite;
 }
 
 }  // namespace
 
-const Suite* Suite::find(uint16_t id) {
-  thread_local const Suite suites[] = {fetchSuite("AES-128-GCM", "SHA256"), fetchSuite("AES-256-GCM", "SHA384"),
-                                       fetchSuite("ChaCha20-Poly1305", "SHA256")};
+Suite* Suite::find(uint16_t id) {
+  thread_local Suite suites[] = {fetchSuite("AES-128-GCM", "SHA256"), fetchSuite("AES-256-GCM", "SHA384"),
+                                 fetchSuite("ChaCha20-Poly1305", "SHA256")};
   const size_t index = id - kFirstSuiteId;
   return index < std::size(suites) && suites[index].cipher ? &suites[index] : nullptr;
 }
 
 TrafficKeys::~TrafficKeys() {
   OPENSSL_cleanse(secret_.data(), secret_.size());
+  OPENSSL_cleanse(key_.data(), key_.size());
   OPENSSL_cleanse(iv_.data(), iv_.size());
 }
 
@@ -49,14 +53,13 @@ void TrafficKeys::setSecret(std::string_view hex) {
   for (size_t i = 0; i < secretSize_; i++) secret_[i] = valueOf(hex[2 * i]) << 4 | valueOf(hex[2 * i + 1]);
 }
 
-bool TrafficKeys::begin(const Suite& suite, bool sealing) {
+bool TrafficKeys::begin(Suite& suite) {
   suite_ = &suite;
-  cipher_.reset(EVP_CIPHER_CTX_new());
-  return cipher_ && secretSize_ > 0 && derive(suite.cipher.get(), sealing);
+  return secretSize_ > 0 && derive();
 }
 
 bool TrafficKeys::update() {
-  return expand("traffic upd", secretSize_, secret_) && derive(nullptr, kSameDirection);
+  return expand("traffic upd", secretSize_, secret_) && derive();
 }
 
 // HKDF-Expand-Label with no context. No output is longer than the hash, so it takes one HMAC (RFC 5869 §2.3).
@@ -72,15 +75,12 @@ bool TrafficKeys::expand(std::string_view label, size_t size, Digest& into) cons
          EVP_MAC_final(hmac, into.data(), &written, into.size()) && written == secretSize_;
 }
 
-bool TrafficKeys::derive(const EVP_CIPHER* cipher, int sealing) {
-  Digest derived{};
-  bool good = expand("iv", iv_.size(), derived);
-  std::copy_n(derived.begin(), iv_.size(), iv_.begin());
-  good = good && expand("key", EVP_CIPHER_get_key_length(suite_->cipher.get()), derived) &&
-         EVP_CipherInit_ex(cipher_.get(), cipher, nullptr, derived.data(), nullptr, sealing);
-  OPENSSL_cleanse(derived.data(), derived.size());
+bool TrafficKeys::derive() {
+  keyNumber_ = ++suite_->keysMade;
   sequence_ = 0;
-  return good;
+  if (!expand("iv", iv_.size(), key_)) return false;
+  std::copy_n(key_.begin(), iv_.size(), iv_.begin());
+  return expand("key", EVP_CIPHER_CTX_get_key_length(suite_->cipher.get()), key_);
 }
 
 bool TrafficKeys::seal(char* record, std::string_view content, char type) {
@@ -89,37 +89,39 @@ bool TrafficKeys::seal(char* record, std::string_view content, char type) {
   const size_t direct = size > kSealInPlaceLimit ? size : 0;
   content.copy(body + direct, size - direct);
   body[size] = type;
-  return beginRecord(record) && (direct == 0 || transform(content.data(), direct, body)) &&
+  return beginRecord(record, true) && (direct == 0 || transform(content.data(), direct, body)) &&
          transform(body + direct, size - direct + 1, body + direct) && endRecord() &&
-         EVP_CIPHER_CTX_ctrl(cipher_.get(), EVP_CTRL_AEAD_GET_TAG, kTagSize, body + size + 1) > 0;
+         EVP_CIPHER_CTX_ctrl(suite_->cipher.get(), EVP_CTRL_AEAD_GET_TAG, kTagSize, body + size + 1) > 0;
 }
 
 bool TrafficKeys::open(std::string_view record, char* into) {
   const size_t size = record.size() - kHeaderSize - kTagSize;
   char* const tag = const_cast<char*>(record.data()) + kHeaderSize + size;
-  return beginRecord(record.data()) && transform(record.data() + kHeaderSize, size, into) &&
-         EVP_CIPHER_CTX_ctrl(cipher_.get(), EVP_CTRL_AEAD_SET_TAG, kTagSize, tag) > 0 && endRecord();
+  return beginRecord(record.data(), false) && transform(record.data() + kHeaderSize, size, into) &&
+         EVP_CIPHER_CTX_ctrl(suite_->cipher.get(), EVP_CTRL_AEAD_SET_TAG, kTagSize, tag) > 0 && endRecord();
 }
 
 // The record's number makes the nonce, and its header is authenticated with it.
-bool TrafficKeys::beginRecord(const char* header) {
+bool TrafficKeys::beginRecord(const char* header, bool sealing) {
   auto nonce = iv_;
   for (size_t i = 0; i < sizeof sequence_; i++) nonce[nonce.size() - 1 - i] ^= static_cast<unsigned char>(sequence_ >> 8 * i);
   sequence_++;
-  return EVP_CipherInit_ex(cipher_.get(), nullptr, nullptr, nullptr, nonce.data(), kSameDirection) &&
-         transform(header, kHeaderSize, nullptr);
+  const unsigned char* key = std::exchange(suite_->loadedKey, 0) == keyNumber_ ? nullptr : key_.data();
+  if (!EVP_CipherInit_ex(suite_->cipher.get(), nullptr, nullptr, key, nonce.data(), sealing)) return false;
+  suite_->loadedKey = keyNumber_;
+  return transform(header, kHeaderSize, nullptr);
 }
 
 bool TrafficKeys::transform(const char* from, size_t size, char* into) {
   int written = 0;
-  return EVP_CipherUpdate(cipher_.get(), reinterpret_cast<unsigned char*>(into), &written,
+  return EVP_CipherUpdate(suite_->cipher.get(), reinterpret_cast<unsigned char*>(into), &written,
                           reinterpret_cast<const unsigned char*>(from), size) > 0;
 }
 
 bool TrafficKeys::endRecord() {
   unsigned char nothing[EVP_MAX_BLOCK_LENGTH];
   int written = 0;
-  return EVP_CipherFinal_ex(cipher_.get(), nothing, &written) > 0;
+  return EVP_CipherFinal_ex(suite_->cipher.get(), nothing, &written) > 0;
 }
 
 }  // namespace ballast

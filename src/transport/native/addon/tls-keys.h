@@ -13,13 +13,17 @@ namespace ballast {
 constexpr size_t kHeaderSize = 5;
 constexpr size_t kTagSize = 16;
 
-// A cipher suite's algorithms, fetched once for each thread.
+// A cipher suite's algorithms, which all connections of a thread share. Loading a key costs less than fetching a
+// cipher's state of its own from memory, and leaves an idle connection with nothing but its keys.
 struct Suite {
-  Owned<EVP_CIPHER, EVP_CIPHER_free> cipher;
+  Owned<EVP_CIPHER_CTX, EVP_CIPHER_CTX_free> cipher;
   Owned<EVP_MAC_CTX, EVP_MAC_CTX_free> hmac;
+  // Keys are numbered, so that a run of records loads its key once.
+  uint64_t keysMade = 0;
+  uint64_t loadedKey = 0;
 
   // By its number on the wire. Null for one that is left to OpenSSL's own record layer.
-  static const Suite* find(uint16_t id);
+  static Suite* find(uint16_t id);
 };
 
 class TrafficKeys {
@@ -28,7 +32,7 @@ class TrafficKeys {
 
   void setSecret(std::string_view hex);
   // Derives the keys from the secret. As with all that follow, false is a failure that ends the connection.
-  bool begin(const Suite& suite, bool sealing);
+  bool begin(Suite& suite);
   // Moves on to the next secret.
   bool update();
 
@@ -45,16 +49,17 @@ class TrafficKeys {
   using Digest = std::array<unsigned char, 48>;
 
   bool expand(std::string_view label, size_t size, Digest& into) const;
-  bool derive(const EVP_CIPHER* cipher, int sealing);
-  bool beginRecord(const char* header);
+  bool derive();
+  bool beginRecord(const char* header, bool sealing);
   bool transform(const char* from, size_t size, char* into);
   bool endRecord();
 
-  Owned<EVP_CIPHER_CTX, EVP_CIPHER_CTX_free> cipher_;
+  Suite* suite_ = nullptr;
+  uint64_t keyNumber_ = 0;
   uint64_t sequence_ = 0;
   std::array<unsigned char, 12> iv_{};
-  const Suite* suite_ = nullptr;
-  size_t secretSize_ = 0;
+  Digest key_{};
+  uint8_t secretSize_ = 0;
   Digest secret_{};
 };
 

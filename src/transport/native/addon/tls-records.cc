@@ -33,8 +33,8 @@ void Records::noteSecret(std::string_view line) {
   else if (label == "SERVER_TRAFFIC_SECRET_0") writing_.setSecret(secret);
 }
 
-bool Records::begin(const Suite& suite, std::string_view sealed) {
-  if (!reading_.begin(suite, false) || !writing_.begin(suite, true)) return false;
+bool Records::begin(Suite& suite, std::string_view sealed) {
+  if (!reading_.begin(suite) || !writing_.begin(suite)) return false;
   for (; recordLength(sealed) <= sealed.size(); sealed.remove_prefix(recordLength(sealed))) writing_.skip(1);
   return sealed.empty();
 }

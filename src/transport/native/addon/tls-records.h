@@ -13,7 +13,7 @@ class Records {
   // Takes the two traffic secrets from the lines of OpenSSL's key log.
   void noteSecret(std::string_view line);
   // `sealed` holds the records that OpenSSL has written with the server's traffic secret.
-  bool begin(const Suite& suite, std::string_view sealed);
+  bool begin(Suite& suite, std::string_view sealed);
 
   // Opens all of `input` into `into`, from `count` on. The room is that of the input and one more record.
   TlsStatus read(std::string_view& input, WireOutput& output, char* into, size_t& count);

@@ -178,7 +178,7 @@ void TlsSession::learnFacts() {
 // OpenSSL reads a record at a time, so it holds nothing that followed the client's Finished.
 void TlsSession::takeOverRecords(std::string_view tickets) {
   SSL* ssl = ssl_.get();
-  const Suite* suite = Suite::find(SSL_CIPHER_get_protocol_id(SSL_get_current_cipher(ssl)));
+  Suite* suite = Suite::find(SSL_CIPHER_get_protocol_id(SSL_get_current_cipher(ssl)));
   const int fragmentLimit = SSL_SESSION_get_max_fragment_length(SSL_get0_session(ssl));
   const bool wantsSmallRecords = fragmentLimit >= TLSEXT_max_fragment_length_512 && fragmentLimit <= TLSEXT_max_fragment_length_4096;
   if (suite && !wantsSmallRecords && !SSL_has_pending(ssl) && records_.begin(*suite, tickets)) ssl_.reset();
