@@ -46,8 +46,7 @@ export function scanHead(
 }
 
 function scanRequestLine(bytes: Buffer, start: number, end: number, head: Head): number | Refusal {
-  let at = start;
-  while (at < end && TOKEN_LOWER[bytes[at]] !== 0) at++;
+  let at = skipToken(bytes, start, end);
   if (at === end) return INCOMPLETE;
   if (at === start || bytes[at] !== Byte.Space) return refusals.requestLine;
   const methodEnd = at++;

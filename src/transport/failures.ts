@@ -29,3 +29,13 @@ export function failureOfErrno(name: string): SocketFailure {
 
 /** The peer closed the connection in good order, but before the handshake was complete. */
 export const CLOSED_IN_HANDSHAKE: SocketFailure = { kind: 'tls', detail: 'closed during the handshake' };
+
+/** For an error from `node:net` or `node:tls`. */
+export function failureOfError(error: NodeJS.ErrnoException & { reason?: string }): SocketFailure {
+  if (error.syscall !== undefined && error.code !== 'EPROTO') return failureOfErrno(error.code ?? 'EIO');
+  if (error.code === 'ECONNRESET') return CLOSED_IN_HANDSHAKE;
+  return {
+    kind: 'tls',
+    detail: error.reason ?? /SSL routines:[^:]*:([^:]+)/.exec(error.message)?.[1] ?? error.message,
+  };
+}

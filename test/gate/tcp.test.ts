@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
 import { createServer as createTlsServer } from 'node:tls';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { Http1Stream } from '../../src/backend/http1-stream.ts';
@@ -90,6 +91,31 @@ describe.each(transports)('TCP mode on the %s transport', (transport) => {
     await until(() => servers[0].ending && clients[1].ending);
     expect([servers[0].ending, clients[1].ending]).toEqual(['reset', 'reset']);
     expect(proxy.stories.map(({ cause }) => cause).sort()).toEqual(['body_cut', 'client_aborted']);
+  });
+
+  it.each([
+    ["the client's end", ({ client }) => client.socket.end(), null],
+    ["the client's reset", ({ client }) => client.socket.resetAndDestroy(), 'client_aborted'],
+    ['a stop', ({ proxy }) => proxy.engine.close(), 'shutdown'],
+  ])('counts every byte of a quick conversation that %s cuts off', async (_, cut, cause) => {
+    const proxy = await tcpProxy(await startRawBackend((socket) => echoBytes(socket.on('error', () => {}))));
+    const client = await connectRaw(proxy.port);
+    for (let turn = 0; turn < 10; turn++) {
+      client.send(`turn ${turn}`);
+      await once(client.socket, 'data');
+    }
+    cut({ client, proxy });
+    expect(await proxy.story()).toMatchObject({ cause, bytesIn: 60, bytesOut: 60 });
+  });
+
+  it('keeps a tunnel open for as long as small messages pass', async () => {
+    const proxy = await tcpProxy(await startRawBackend(echoBytes), {}, { timeouts: { tunnel: '500ms' } });
+    const client = await connectRaw(proxy.port);
+    const began = performance.now();
+    client.socket.on('data', () => performance.now() - began < 1200 && client.send('.'));
+    client.send('.');
+    const { cause, startedAt, endedAt } = await proxy.story();
+    expect([cause, endedAt - startedAt > 1200]).toEqual(['tunnel_timeout', true]);
   });
 
   it('closes a tunnel that is silent both ways', async () => {

@@ -11,7 +11,7 @@ import type {
   TlsInfo,
 } from '../../base/connection.ts';
 import { Timed } from '../../base/deadlines.ts';
-import { CLOSED_IN_HANDSHAKE, failureOfErrno } from '../failures.ts';
+import { CLOSED_IN_HANDSHAKE, failureOfErrno, failureOfError } from '../failures.ts';
 import {
   FLUSH_STALL_MS,
   HIGH_WATER,
@@ -48,15 +48,6 @@ export interface ConnectionOwner {
   /** Calls `settle` at the end of this turn of the loop. */
   schedule(connection: PortableConnection): void;
   forget(connection: PortableConnection): void;
-}
-
-function failureOfError(error: NodeJS.ErrnoException & { reason?: string }): SocketFailure {
-  if (error.syscall !== undefined && error.code !== 'EPROTO') return failureOfErrno(error.code ?? 'EIO');
-  if (error.code === 'ECONNRESET') return CLOSED_IN_HANDSHAKE;
-  return {
-    kind: 'tls',
-    detail: error.reason ?? /SSL routines:[^:]*:([^:]+)/.exec(error.message)?.[1] ?? error.message,
-  };
 }
 
 export class PortableConnection extends Timed implements Connection {
