@@ -12,11 +12,11 @@ export interface CertificateOwner {
   /** Rejects if the workers refuse them. */
   onCertificates(listener: string, certificates: Certificate[]): Promise<unknown>;
   /** A pool's certificate has changed on disk. The owner applies its config again, which reads it. */
-  onClientCertificates?(): void;
+  onClientCertificates(): void;
   onTicketKeys(keys: Uint8Array[]): void;
   onChallenges(challenges: Challenges): Promise<unknown>;
   /** `snapshot` has something new. */
-  onChange?(): void;
+  onChange(): void;
 }
 
 export interface SavedCertificates {
@@ -46,7 +46,7 @@ export class CertificateService {
   constructor(private readonly owner: CertificateOwner) {
     this.tickets = new TicketKeeper(owner.log, (keys) => {
       owner.onTicketKeys(keys);
-      owner.onChange?.();
+      owner.onChange();
     });
     this.acme = new AcmeManager({
       log: owner.log,
@@ -122,7 +122,7 @@ export class CertificateService {
     this.watched = watched;
     this.inherited = {};
     for (const entry of watched.values()) entry.start(() => this.swapSoon());
-    this.owner.onChange?.();
+    this.owner.onChange();
   }
 
   private swapSoon(): void {
@@ -142,7 +142,7 @@ export class CertificateService {
       ({ name, tls }) =>
         tls?.certificate && this.currentOf(tls.certificate)?.chain !== this.clientCertificates[name].chain,
     );
-    if (stale) this.owner.onClientCertificates?.();
+    if (stale) this.owner.onClientCertificates();
   }
 
   private async swapListener(listener: string, tls: ListenerTlsConfig, config: Config | null): Promise<void> {
@@ -160,7 +160,7 @@ export class CertificateService {
       for (const { source, names, notAfter } of fresh) {
         this.owner.log.info({ listener, file: source, names, expires: new Date(notAfter) }, 'certificate swapped');
       }
-      this.owner.onChange?.();
+      this.owner.onChange();
     } catch (error) {
       if (this.config === config) this.certificates[listener] = served;
       this.owner.log.error({ listener, reason: messageOf(error) }, 'certificate not swapped');

@@ -31,7 +31,7 @@ const ROUTINE_CAUSES: Cause[] = [
 /** Failures of the far side that belong to no one server. A stale connection counts only if a client saw it. */
 const POOL_CAUSES: Cause[] = ['no_server', 'dns_failed', 'auth_failed', 'stale_connection'];
 
-export function isOut({ state }: ServerFacts): boolean {
+function isOut({ state }: ServerFacts): boolean {
   return state === 'down' || state === 'ejected';
 }
 

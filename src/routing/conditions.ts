@@ -70,7 +70,7 @@ export function allHold(conditions: readonly Condition[], request: Request): boo
 }
 
 /** A wildcard stands for exactly one label. */
-export function hasHost(patterns: ReadonlySet<string>, host: string): boolean {
+function hasHost(patterns: ReadonlySet<string>, host: string): boolean {
   const dot = host.indexOf('.');
   return patterns.has(host) || (dot > 0 && patterns.has(`*${host.slice(dot)}`));
 }

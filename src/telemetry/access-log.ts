@@ -95,13 +95,9 @@ export class AccessLog {
     this.sink?.reopen();
   }
 
-  flush(): void {
+  close(): void {
     this.beat();
     this.sink?.flush();
-  }
-
-  close(): void {
-    this.flush();
     this.sink?.close();
     this.sink = null;
     this.readable = false;

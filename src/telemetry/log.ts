@@ -54,8 +54,8 @@ export function createLogger(level: LogConfig['level'], fields: Record<string, u
   });
 }
 
-/** For a stop; it also runs at exit by itself. Waits briefly for a slow reader. */
-export function flushLogs(): void {
+/** Runs at exit. Waits briefly for a slow reader. */
+function flushLogs(): void {
   sink?.flush();
 }
 

@@ -81,8 +81,8 @@ export class ProcessTelemetry {
   }
 
   /** Requests that pass any of the filters go to `onTail`. With none, `tail` costs nothing. */
-  setTail(filters: TailFilter[] | null, onTail: TailListener | null = null): void {
-    this.filters = filters ?? [];
+  setTail(filters: TailFilter[], onTail: TailListener): void {
+    this.filters = filters;
     this.onTail = onTail;
     this.tell({ type: 'tail', filters: this.filters });
   }

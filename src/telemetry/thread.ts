@@ -108,11 +108,7 @@ export class ThreadTelemetry implements Telemetry {
     this.log.reopen();
   }
 
-  /** For the thread's end alone: it may wait briefly for a slow reader of the log. */
-  flush(): void {
-    this.log.flush();
-  }
-
+  /** It may wait briefly for a slow reader of the log. */
   close(): void {
     this.log.close();
     this.vitals.stop();

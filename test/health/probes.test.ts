@@ -107,9 +107,10 @@ describe('a probe', () => {
     const demanding = { cert, key, ca: authority.cert, requestCert: true };
     const backend = await serve(createHttpsServer(demanding, (_, response) => response.end()));
     const health = { ...PATIENT, path: '/', interval: '20ms' };
-    const pool = startRegistry({ servers: [backend.address], health, tls: { ca: authority.files.cert } });
+    const app = { servers: [backend.address], health, tls: { ca: authority.files.cert } };
+    const pool = startRegistry(app);
     await pool.logged(/server is down/);
-    pool.registry.setClientCertificate('app', { chain: client.cert, key: client.key });
+    pool.configure(app, { app: { chain: client.cert, key: client.key } });
     expect(await pool.logged(/server is up/)).toMatchObject({ server: backend.address });
   });
 

@@ -16,9 +16,9 @@ export function startRegistry(pool, settings = {}) {
   });
   onTestFinished(() => registry.close());
   const folder = tempFolder();
-  function configure(app) {
+  function configure(app, clientCertificates = {}) {
     const source = { listeners: { web: { bind: '127.0.0.1:0' } }, pools: { app }, state_dir: folder, ...settings };
-    registry.prepare(configFromObject(source, folder).config).commit();
+    registry.prepare(configFromObject(source, folder).config, clientCertificates).commit();
   }
   configure(pool);
   return {

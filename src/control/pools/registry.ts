@@ -98,11 +98,6 @@ export class PoolRegistry {
     this.pools.get(event.pool)?.records.get(event.address)?.eject(event);
   }
 
-  setClientCertificate(name: string, certificate: Certificate): void {
-    const pool = this.pools.get(name);
-    pool?.configure(pool.config, certificate);
-  }
-
   drain(name: string, target: string, force = false): ServerDescription[] {
     const pool = this.require(name);
     const selection = pool.select(target);

@@ -174,7 +174,7 @@ function convert(sample: Sample, name: string, args: string[]): Sample {
   throw new Untranslatable(`Ballast has nothing like the converter ${name}`);
 }
 
-export function templateOfSample(sample: Sample): string {
+function templateOfSample(sample: Sample): string {
   if (sample.kind === 'constant') return literal(sample.value ?? '');
   if (sample.kind === 'template') return sample.text;
   const { subject, name, passage, lower, portless } = sample;

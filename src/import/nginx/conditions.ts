@@ -19,7 +19,7 @@ const METHODS = 'GET HEAD POST PUT PATCH DELETE OPTIONS TRACE MKCOL COPY MOVE PR
   ' ',
 );
 
-export function negate(test: Test): Test {
+function negate(test: Test): Test {
   return typeof test === 'boolean'
     ? !test
     : Object.keys(test).join() === 'not' && !Array.isArray(test.not)

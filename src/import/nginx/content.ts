@@ -31,7 +31,7 @@ export function contentRoutes(at: Position, state: State): Section[] {
   });
 }
 
-export function passesIn(scope: Scope): Node[] {
+function passesIn(scope: Scope): Node[] {
   return [...scope.own('proxy_pass'), ...scope.own('grpc_pass')];
 }
 

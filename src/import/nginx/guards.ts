@@ -143,7 +143,7 @@ function rateLimits({ scope, context }: Position, state: State): Section[] {
   });
 }
 
-export function zoneOf(scope: Scope, user: Node, name: string | undefined, directive: string): Node {
+function zoneOf(scope: Scope, user: Node, name: string | undefined, directive: string): Node {
   const zone = scope.all(directive).find((node) => option(node, 'zone')?.split(':')[0] === name);
   if (zone === undefined) throw new Untranslatable(user, `no ${directive} in these files defines its zone`);
   return zone;

@@ -6,7 +6,7 @@ import { anyOf, listOf } from '../match.ts';
 import type { Node } from './parse.ts';
 import { Untranslatable } from './scope.ts';
 
-export function isEverything(match: Section): boolean {
+function isEverything(match: Section): boolean {
   return Object.values(match).every((value) => value === undefined);
 }
 

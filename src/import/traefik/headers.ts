@@ -46,7 +46,7 @@ function fieldValue(setting: Setting, text = setting.string()): string {
   return literal(setting.parsed(text.replace(/\s*\n\s*/g, ' ').trim(), parseFieldValue));
 }
 
-export function customFields(table: Setting): Fields {
+function customFields(table: Setting): Fields {
   if (table.children.length === 0) table.list();
   const entries = table.children.flatMap((field) => {
     if (!FRAMING_FIELD.test(field.key)) return [[field.parsed(field.key, parseToken), fieldValue(field)]];

@@ -81,7 +81,7 @@ export function stepsOf(names: Setting, table: Setting, kinds = KINDS): Step[] {
   return resolve(names);
 }
 
-export function withOptions(options: Section): Step {
+function withOptions(options: Section): Step {
   return (branch) => [{ ...branch, options: { ...branch.options, ...options } }];
 }
 

@@ -147,7 +147,7 @@ function health(config: Setting): Section | undefined {
   return { ...probe, tls: scheme === '' ? undefined : scheme === 'https', ...probeTiming(config) };
 }
 
-export function probeTiming(config: Setting): Section {
+function probeTiming(config: Setting): Section {
   config.at('unhealthyInterval').approximated('a server that is down is probed as often as the others');
   return {
     port: config.at('port').number() || undefined,

@@ -180,7 +180,7 @@ function clientRule(options: Setting): Section | null {
   return { ca: filePath(files, paths[0] ?? ''), mode: optional ? 'optional' : undefined };
 }
 
-export function protocolOptions(options: Setting): Section {
+function protocolOptions(options: Setting): Section {
   const version = (setting: Setting) =>
     setting.string() === ''
       ? undefined
