@@ -1,6 +1,6 @@
 import { Byte } from '../base/bytes.ts';
 import type { CloseMode, Connection, SocketFailure } from '../base/connection.ts';
-import { currentTick, TICK_MS } from '../base/deadlines.ts';
+import { currentTick } from '../base/deadlines.ts';
 import { previewChunks } from '../http1/chunk-decoder.ts';
 import { Http1Endpoint } from '../http1/endpoint.ts';
 import { Framing, interpretRequest } from '../http1/head-meaning.ts';
@@ -21,7 +21,7 @@ import { Head } from '../message/head.ts';
 import type { Peer } from '../message/peer.ts';
 import { hasNoBody } from '../message/rules.ts';
 import { type ClientEvents, type ClientStream, NO_CLIENT_EVENTS } from '../message/stream.ts';
-import { GAVE_WAY, type Session, type Site } from './site.ts';
+import { GAVE_WAY, GIVE_WAY_TICKS, type Session, type Site } from './site.ts';
 
 const enum State {
   /** Waiting for a head, or inside one. */
@@ -35,8 +35,6 @@ const enum State {
 
 /** Up to this much of an unwanted body is read, to save the connection. */
 const DISCARD_LIMIT = 64 * 1024;
-/** At the connection limit, a connection without a whole request for this long gives its place to a new one. */
-const GIVE_WAY_TICKS = 1000 / TICK_MS;
 
 /** A client's HTTP/1 connection. It serves one request at a time, and so is its own stream. */
 export class Http1Session extends Http1Endpoint implements Session, ClientStream {

@@ -1,5 +1,5 @@
 import type { CloseMode, SocketFailure } from '../base/connection.ts';
-import { currentTick, TICK_MS } from '../base/deadlines.ts';
+import { currentTick } from '../base/deadlines.ts';
 import type { ListenerConfig } from '../config/model.ts';
 import { Http2Endpoint } from '../http2/endpoint.ts';
 import { Block, type BlockLimits, type Fault } from '../http2/head-builder.ts';
@@ -7,7 +7,7 @@ import { Code, ConnectionError, LARGEST_STREAM_ID, nameOfCode, Setting } from '.
 import type { Cause } from '../message/causes.ts';
 import type { Peer } from '../message/peer.ts';
 import { Http2ClientStream } from './http2-stream.ts';
-import { GAVE_WAY, type Session, type Site } from './site.ts';
+import { GAVE_WAY, GIVE_WAY_TICKS, type Session, type Site } from './site.ts';
 
 const enum State {
   AwaitingSettings,
@@ -35,7 +35,6 @@ const PING_ANSWER_MS = 3000;
 /** Only a write tells a client that has gone from one that has half closed. */
 const PROBE_MS = 250;
 const SENT_FIN = 'it had sent its FIN';
-const GIVE_WAY_TICKS = 1000 / TICK_MS;
 
 /** A client's HTTP/2 connection. */
 export class Http2Session extends Http2Endpoint<Http2ClientStream> implements Session {

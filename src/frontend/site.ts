@@ -1,4 +1,5 @@
 import type { ConnectionHandler } from '../base/connection.ts';
+import { TICK_MS } from '../base/deadlines.ts';
 import type { Seated } from '../base/roster.ts';
 import type { ListenerConfig } from '../config/model.ts';
 import type { Cause } from '../message/causes.ts';
@@ -6,6 +7,8 @@ import type { Head } from '../message/head.ts';
 import type { Peer } from '../message/peer.ts';
 import type { ClientStream } from '../message/stream.ts';
 
+/** At the connection limit, a connection without a whole request for this long gives its place to a new one. */
+export const GIVE_WAY_TICKS = 1000 / TICK_MS;
 export const GAVE_WAY = 'gave way at the connection limit';
 
 /** A listener, as the connections that it accepted see it. It outlives reloads; `config` is always the newest. */

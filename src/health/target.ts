@@ -1,4 +1,5 @@
 import type { SecureContext } from 'node:tls';
+import { formatAddress } from '../base/address.ts';
 import type { HealthConfig, Member, PoolConfig } from '../config/model.ts';
 
 /** All that one probe needs. */
@@ -16,8 +17,7 @@ export function authorityOf({ health, member }: ProbeTarget): string {
   const configured = health.host ?? written?.[1];
   if (configured !== undefined) return configured;
   if ('path' in member.address) return 'localhost';
-  const host = member.hostname || member.address.host;
-  return `${host.includes(':') ? `[${host}]` : host}:${health.port ?? member.address.port}`;
+  return formatAddress({ host: member.hostname || member.address.host, port: health.port ?? member.address.port });
 }
 
 /** With names in lower case, and without `Host`. */

@@ -1,4 +1,4 @@
-import { Byte } from '../base/bytes.ts';
+import { Byte, isBlank, spells } from '../base/bytes.ts';
 import type { Span } from '../base/span.ts';
 import { Field } from '../message/fields.ts';
 import type { Head } from '../message/head.ts';
@@ -22,11 +22,7 @@ export function findCookie(head: Head, name: string, value: Span): boolean {
 }
 
 function isPairOf(name: string, bytes: Buffer, start: number, end: number): boolean {
-  if (end - start <= name.length || bytes[start + name.length] !== Byte.Equals) return false;
-  for (let i = 0; i < name.length; i++) {
-    if (bytes[start + i] !== name.charCodeAt(i)) return false;
-  }
-  return true;
+  return end - start > name.length && bytes[start + name.length] === Byte.Equals && spells(bytes, start, name);
 }
 
 function pointAtValue(bytes: Buffer, start: number, pairEnd: number, value: Span): void {
@@ -34,8 +30,4 @@ function pointAtValue(bytes: Buffer, start: number, pairEnd: number, value: Span
   while (end > start && isBlank(bytes[end - 1])) end--;
   const quotes = Number(end - start >= 2 && bytes[start] === Byte.Quote && bytes[end - 1] === Byte.Quote);
   value.point(bytes, start + quotes, end - quotes);
-}
-
-function isBlank(byte: number): boolean {
-  return byte === Byte.Space || byte === Byte.Tab;
 }

@@ -1,9 +1,9 @@
+import { NO_BYTES } from '../base/bytes.ts';
 import type { Cause } from '../message/causes.ts';
 import { FieldName } from '../message/fields.ts';
 import type { Reply } from '../message/reply.ts';
 
 const LOCATION = new FieldName('Location');
-const NO_BODY = Buffer.alloc(0);
 
 export function refusal(status: number, cause: Cause, fields: Reply['fields'] = []): Reply {
   return { status, cause, fields, body: null };
@@ -14,5 +14,5 @@ export const BAD_REQUEST = refusal(400, 'bad_request');
 /** A request without a Host gives `https:///x`, which a browser takes for the host `x`. That gets a 400. */
 export function redirection(status: number, location: string): Reply {
   if (/^(?:https?:)?\/\/(?:[/:?]|$)/i.test(location)) return BAD_REQUEST;
-  return { status, cause: null, fields: [[LOCATION, location]], body: NO_BODY };
+  return { status, cause: null, fields: [[LOCATION, location]], body: NO_BYTES };
 }
