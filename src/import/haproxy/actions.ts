@@ -2,8 +2,8 @@
 import { duration, literal, type Section } from '../draft.ts';
 import { challenge, missingPage, REJECT, redirect, reply } from './answers.ts';
 import { editField, replaceInField } from './fields.ts';
-import { type Block, LONGEST_TIMER, lookUp, milliseconds, Untranslatable, wordAfter } from './model.ts';
-import { type Action, lacking, next, type Passage, type Scope, withEntry } from './passage.ts';
+import { type Block, lookUp, timerMs, Untranslatable, wordAfter } from './model.ts';
+import { type Action, lacking, next, noting, type Passage, type Scope, withEntry } from './passage.ts';
 import { replacePath, replaceTarget, setPath, setQuery, setTarget } from './rewrites.ts';
 import { templateOf } from './samples.ts';
 
@@ -68,16 +68,6 @@ export function actionOf([verb = '', ...words]: readonly string[], proxy: Block,
   );
 }
 
-export function noting(action: Action, how: string): Action {
-  return {
-    ...action,
-    act(scope) {
-      scope.source.ledger.approximated(scope.line, how);
-      return action.act(scope);
-    },
-  };
-}
-
 function setVariable(written: string, expression: string | undefined): Action {
   const [name, ...conditions] = written.split(',');
   const stored = (passage: Passage, value: { expression: string; passage: Passage } | null) => ({
@@ -117,7 +107,7 @@ function setTimeoutOf(name: string, time: string): Action {
     return lacking('only a fixed server or tunnel timeout is translated', true);
   return {
     act({ passage, line }) {
-      const value = duration(Math.min(milliseconds(time, line), LONGEST_TIMER));
+      const value = duration(timerMs(time, line));
       const changed = name === 'tunnel' ? { tunnel: value } : { response: value, progress: value };
       return next(passage, {
         keys: { ...passage.keys, timeouts: { ...(passage.keys.timeouts as Section), ...changed } },

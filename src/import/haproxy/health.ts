@@ -3,18 +3,7 @@
 import { checkRegex, Regex } from '../../base/regex.ts';
 import { parseStatusRange, TOKEN } from '../../config/values.ts';
 import { duration, oneOrMany, plain, type Section } from '../draft.ts';
-import {
-  type Block,
-  type Line,
-  LONGEST_TIMER,
-  milliseconds,
-  parses,
-  type Source,
-  timeout,
-  use,
-  wholeNumber,
-  wordAfter,
-} from './model.ts';
+import { type Block, type Line, parses, type Source, timeout, timerMs, use, wholeNumber, wordAfter } from './model.ts';
 import { Obstacle, type Server } from './servers.ts';
 
 const PROTOCOL_CHECK = /^(tcp-check|ssl-hello-chk|smtpchk|(mysql|pgsql|redis|ldap|spop|external)-check)$/;
@@ -77,7 +66,7 @@ function timingOf({ line, options }: Server): Section {
     port: port === undefined ? undefined : wholeNumber(port, line),
     // A probe of another port is plain unless it says otherwise.
     tls: options.has('check-ssl') || (options.has('ssl') && port !== undefined ? false : undefined),
-    interval: duration(Math.min(milliseconds(options.get('inter') ?? '2s', line), LONGEST_TIMER) || 1),
+    interval: duration(timerMs(options.get('inter') ?? '2s', line) || 1),
     retries: count('fall', '3') - 1,
     successes: count('rise', '2'),
     on_down: options.get('on-marked-down') === 'shutdown-sessions' ? 'close' : undefined,

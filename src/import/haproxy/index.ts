@@ -1,6 +1,6 @@
 import { Draft, duration, type Importer } from '../draft.ts';
 import { entrancesOf } from './listeners.ts';
-import { type Block, LONGEST_TIMER, milliseconds, type Source, use } from './model.ts';
+import { type Block, type Source, timerMs, use } from './model.ts';
 import { parse } from './parse.ts';
 import type { Entrance } from './passage.ts';
 import { Pools } from './pools.ts';
@@ -22,7 +22,7 @@ export const importHaproxy: Importer = (files, environment) => {
     });
   writeRoutes(walked, pools, draft);
   const grace = use(source.global.last('hard-stop-after'), source);
-  if (grace) draft.settings.upgrade_grace = duration(Math.min(milliseconds(grace.words[1], grace), LONGEST_TIMER));
+  if (grace) draft.settings.upgrade_grace = duration(timerMs(grace.words[1], grace));
   for (const block of source.blocks) judgeMode(block, source);
   judgeTheRest(source);
   return draft;

@@ -2,6 +2,7 @@
 
 import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
+import { LONGEST_TIMER } from '../../config/values.ts';
 import { catching } from '../attempt.ts';
 import type { Directive, Ledger } from '../ledger.ts';
 import { readSource, SyntaxFault } from '../source.ts';
@@ -109,13 +110,17 @@ export function fault(line: Line, reason: string): SyntaxFault {
 }
 
 const UNITS: Record<string, number> = { us: 0.001, ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
-export const LONGEST_TIMER = 24 * UNITS.d;
 
 /** A bare number is milliseconds. */
 export function milliseconds(text: string | undefined, line: Line): number {
   const [, amount, unit = 'ms'] = /^(\d{1,12})(us|ms|s|m|h|d)?$/.exec(text ?? '') ?? [];
   if (amount === undefined) throw fault(line, `"${text ?? ''}" is no time, such as 500, 5s or 1m`);
   return Number(amount) * UNITS[unit];
+}
+
+/** As `milliseconds`, cut to the longest time that Ballast's config takes. */
+export function timerMs(text: string | undefined, line: Line): number {
+  return Math.min(milliseconds(text, line), LONGEST_TIMER);
 }
 
 export function wholeNumber(text: string | undefined, line: Line): number {
@@ -155,7 +160,7 @@ const OLD_TIMEOUTS: Record<string, string> = { client: 'clitimeout', server: 'sr
 
 export function timeout(proxy: Block, name: string, source: Source): number | undefined {
   const line = use(proxy.last('timeout', name) ?? proxy.last(OLD_TIMEOUTS[name] ?? ''), source);
-  return line && Math.min(milliseconds(line.words[line.words[0] === 'timeout' ? 2 : 1], line), LONGEST_TIMER);
+  return line && timerMs(line.words[line.words[0] === 'timeout' ? 2 : 1], line);
 }
 
 /** Whether one of Ballast's own parsers takes the text. */

@@ -122,6 +122,17 @@ export function lacking(why: string, harmless = false): Action {
   };
 }
 
+/** The same action, reported as an approximation wherever it is used. */
+export function noting(action: Action, how: string): Action {
+  return {
+    ...action,
+    act(scope) {
+      scope.source.ledger.approximated(scope.line, how);
+      return action.act(scope);
+    },
+  };
+}
+
 export function withEntry<T>(map: ReadonlyMap<string, T>, key: string, value: T): ReadonlyMap<string, T> {
   return new Map(map).set(key, value);
 }

@@ -2,7 +2,7 @@
 import { type Draft, duration, freeName, plain, type Section, type Value } from '../draft.ts';
 import { affinityOf } from './affinity.ts';
 import { healthOf } from './health.ts';
-import { type Block, LONGEST_TIMER, milliseconds, type Source, timeout, use, wholeNumber } from './model.ts';
+import { type Block, type Source, timeout, timerMs, use, wholeNumber } from './model.ts';
 import type { Entrance } from './passage.ts';
 import {
   addressOf,
@@ -92,9 +92,7 @@ function poolOf(backend: Block, servers: Server[], entrance: Entrance, source: S
     health: healthOf(backend, servers, source),
     retry: retryOf(backend, source),
     ejection: ejectionOf(servers, source),
-    slow_start: options.has('slowstart')
-      ? duration(Math.min(milliseconds(options.get('slowstart'), line), LONGEST_TIMER))
-      : undefined,
+    slow_start: options.has('slowstart') ? duration(timerMs(options.get('slowstart'), line)) : undefined,
     timeouts: timeoutsOf(backend, source),
   };
 }

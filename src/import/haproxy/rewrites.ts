@@ -5,7 +5,7 @@ import { checkTemplate } from '../../base/template.ts';
 import { literal, plain, type Section } from '../draft.ts';
 import { escapeRegex } from '../match.ts';
 import { Untranslatable } from './model.ts';
-import { type Action, lacking, next, type Passage, type PathRewrite, type Scope } from './passage.ts';
+import { type Action, lacking, next, noting, type Passage, type PathRewrite, type Scope } from './passage.ts';
 import { testPath } from './patterns.ts';
 import { templateOf } from './samples.ts';
 import { splitCalls } from './words.ts';
@@ -66,15 +66,8 @@ export function replacePath(regex: string, format: string): Action {
 export function replaceTarget(regex: string, format: string): Action {
   const action = replacePath(regex, format);
   if (/\\\?|\[\?|[=&]|:\/\//.test(regex)) return lacking('Ballast rewrites by the path alone');
-  return {
-    ...action,
-    act(scope) {
-      const keepsTail = /\(\.[*+]\)\$?$/.test(regex) && /\\\d$/.test(format);
-      if (!keepsTail)
-        scope.source.ledger.approximated(scope.line, 'the pattern sees the path alone, and the query is kept');
-      return action.act(scope);
-    },
-  };
+  const keepsTail = /\(\.[*+]\)\$?$/.test(regex) && /\\\d$/.test(format);
+  return keepsTail ? action : noting(action, 'the pattern sees the path alone, and the query is kept');
 }
 
 export function setPath(format: string): Action {

@@ -1,10 +1,10 @@
 /** A proxy's rules in the order in which HAProxy runs them, whatever their order in the file. */
 import { splitCondition } from './acl.ts';
-import { actionOf, noting, oldActionOf } from './actions.ts';
+import { actionOf, oldActionOf } from './actions.ts';
 import { missingPage, redirect, reply } from './answers.ts';
 import { editField } from './fields.ts';
 import { type Block, type Line, type Source, use, wordAfter } from './model.ts';
-import { type Action, type Entrance, lacking, next, type Rule } from './passage.ts';
+import { type Action, type Entrance, lacking, next, noting, type Rule } from './passage.ts';
 import { switchesOf } from './switching.ts';
 
 const OLD_REQUEST_RULE = /^reqi?(allow|del|deny|pass|rep|tarpit|setbe)$/;
