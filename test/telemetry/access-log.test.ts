@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { Span } from '../../src/base/span.ts';
-import { writeDevelopmentCertificate } from '../../src/certs/generate.ts';
+import { writeDevelopmentCertificate } from '../../src/certs/development.ts';
 import { FieldName } from '../../src/message/fields.ts';
 import { Head } from '../../src/message/head.ts';
 import { JsonFormat } from '../../src/telemetry/json-format.ts';

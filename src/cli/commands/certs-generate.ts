@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { messageOf } from '../../base/errors.ts';
-import { writeDevelopmentCertificate } from '../../certs/generate.ts';
+import { writeDevelopmentCertificate } from '../../certs/development.ts';
 import { parseHostPattern, parseInteger } from '../../config/values.ts';
 import { type CommonOptions, UsageError } from '../command.ts';
 import { print, printJson, printTable } from '../output.ts';

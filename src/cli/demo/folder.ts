@@ -3,7 +3,7 @@ import { accessSync, constants, existsSync, mkdirSync, readFileSync, writeFileSy
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { PACKAGE_ROOT } from '../../base/package-root.ts';
-import { writeDevelopmentCertificate } from '../../certs/generate.ts';
+import { writeDevelopmentCertificate } from '../../certs/development.ts';
 import { defaultSocketPath, defaultStateDir, prepareSocket } from '../../config/paths.ts';
 
 const PACKAGE = fileURLToPath(PACKAGE_ROOT);
