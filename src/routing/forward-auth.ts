@@ -36,7 +36,7 @@ interface Answer {
 let pending = 0;
 let client: Promise<Dispatcher> | null = null;
 
-/** undici takes a while to load, so a thread loads it only once a config asks. */
+/** undici takes a while to load, so a thread loads it only for its first question. */
 function sharedClient(): Promise<Dispatcher> {
   client ??= import('undici').then(
     ({ Agent }) =>
