@@ -1,6 +1,9 @@
 /** Where to listen or connect. `host` has no brackets; an empty `host` listens on both families. */
 export type Address = { readonly host: string; readonly port: number } | { readonly path: string };
 
+/** The size of `sun_path`, less its terminator. Node 20 would cut a longer path short without a word. */
+export const MAX_SOCKET_PATH = process.platform === 'linux' ? 107 : 103;
+
 /** The address as a config writes it: `127.0.0.1:80`, `[::1]:80`, `:80` or `unix:/path`. */
 export function formatAddress(address: Address): string {
   if ('path' in address) return `unix:${address.path}`;

@@ -1,6 +1,6 @@
 /** The syntax of values that hold a request's variables, such as `https://{host}{uri}`. */
 
-export const VARIABLES = [
+const VARIABLES = [
   'client_ip',
   'peer_ip',
   'peer_port',

@@ -13,11 +13,9 @@ import {
 } from 'node:fs';
 import { homedir, tmpdir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
+import { MAX_SOCKET_PATH } from '../base/address.ts';
 import { readTextFile } from '../base/text-file.ts';
 import { expandEnvironment } from './environment.ts';
-
-/** `sun_path` has 104 bytes on macOS and 108 on Linux, the final zero included. */
-export const MAX_SOCKET_PATH = process.platform === 'linux' ? 107 : 103;
 
 const SYSTEM_CONFIG = '/etc/ballast/ballast.yaml';
 const SYSTEM_RUNTIME = '/run/ballast';

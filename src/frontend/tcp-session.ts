@@ -1,12 +1,10 @@
 import { keepBytes } from '../base/bytes.ts';
 import type { Connection, SocketFailure } from '../base/connection.ts';
-import { FieldName } from '../message/fields.ts';
+import { HOST } from '../message/fields.ts';
 import { Head } from '../message/head.ts';
 import type { Peer } from '../message/peer.ts';
 import { type ClientEvents, type ClientStream, NO_CLIENT_EVENTS } from '../message/stream.ts';
 import type { Session, Site } from './site.ts';
-
-const HOST = new FieldName('Host');
 
 /** A client's connection in TCP mode: one request, whose body and response are the bytes themselves. */
 export class TcpSession implements Session, ClientStream {

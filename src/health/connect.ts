@@ -1,24 +1,17 @@
 import { once } from 'node:events';
 import { connect, isIP, type Socket } from 'node:net';
-import { connect as connectTls, createSecureContext, type SecureContext, type SecureVersion } from 'node:tls';
-import type { Certificate, PoolTlsConfig, TlsVersion } from '../config/model.ts';
-import { cipherLists } from '../transport/ciphers.ts';
+import { connect as connectTls, createSecureContext, type SecureContext } from 'node:tls';
+import type { Certificate, PoolTlsConfig } from '../config/model.ts';
+import { nodeTlsOptions } from '../transport/ciphers.ts';
 import { formatProxyHeader } from '../transport/proxy-protocol.ts';
-import type { ProbeTarget } from './target.ts';
-
-function versionName(version: TlsVersion): SecureVersion {
-  return version === '1.0' ? 'TLSv1' : `TLSv${version}`;
-}
+import { type ProbeTarget, probesOwnPort } from './target.ts';
 
 /** The pool's TLS settings, so that a probe passes only where a request would. Null takes the defaults. */
 export function createProbeTls(config: PoolTlsConfig | null, certificate: Certificate | null): SecureContext {
   if (config === null) return createSecureContext();
-  const { suites, ciphers } = cipherLists(config.ciphers, config.min_version);
+  const { min_version: minVersion, max_version: maxVersion, ciphers, groups } = config;
   return createSecureContext({
-    minVersion: versionName(config.min_version),
-    maxVersion: versionName(config.max_version),
-    ciphers: `${suites}:${ciphers}`,
-    ecdhCurve: config.groups || 'auto',
+    ...nodeTlsOptions({ minVersion, maxVersion, ciphers, groups }),
     ca: config.ca ?? undefined,
     cert: certificate?.chain,
     key: certificate?.key,
@@ -36,8 +29,7 @@ export async function openSocket(target: ProbeTarget, alpn: string | null, signa
   signal.addEventListener('abort', () => outer.destroy());
   await established(socket, 'connect', signal);
   // A separate port for probes is not the one that expects the header.
-  const ownPort = 'path' in address || (health.port ?? address.port) === address.port;
-  if (pool.proxy_protocol !== null && ownPort) socket.write(proxyHeader(pool.proxy_protocol, socket));
+  if (pool.proxy_protocol !== null && probesOwnPort(target)) socket.write(proxyHeader(pool.proxy_protocol, socket));
   if (target.tls === null) return socket;
 
   const name = pool.tls?.sni ?? (member.hostname || ('host' in address ? address.host : 'localhost'));

@@ -1,7 +1,7 @@
 import { Client } from 'undici';
 import { openSocket } from './connect.ts';
 import { openStream, statusOf } from './http2.ts';
-import { authorityOf, fieldsOf, type ProbeTarget } from './target.ts';
+import { authorityOf, fieldsOf, type ProbeTarget, probesOwnPort } from './target.ts';
 
 /** How much of a body is searched for `expect_body`. */
 const BODY_LIMIT = 1024 * 1024;
@@ -13,9 +13,8 @@ interface Answer {
 
 /** On a connection of its own, since a server that accepts no new one is not healthy. Throws the reason. */
 export async function probeHttp(target: ProbeTarget, signal: AbortSignal): Promise<void> {
-  const { health, pool, member } = target;
-  const ownPort = health.port === null || ('port' in member.address && member.address.port === health.port);
-  const ask = pool.protocol === 'http2' && ownPort ? askByHttp2 : askByHttp1;
+  const { health, pool } = target;
+  const ask = pool.protocol === 'http2' && probesOwnPort(target) ? askByHttp2 : askByHttp1;
   const { statusCode, body } = await ask(target, signal);
   if (!health.expect_status.some(([lowest, highest]) => statusCode >= lowest && statusCode <= highest)) {
     throw new Error(`status ${statusCode}`);

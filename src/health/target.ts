@@ -25,3 +25,8 @@ export function fieldsOf({ health }: ProbeTarget): Record<string, string> {
   const written = Object.entries(health.headers).map(([name, value]) => [name.toLowerCase(), value]);
   return { 'user-agent': 'ballast-health', ...Object.fromEntries(written.filter(([name]) => name !== 'host')) };
 }
+
+/** Whether the probe goes where requests go. A Unix socket has no other port. */
+export function probesOwnPort({ health, member: { address } }: ProbeTarget): boolean {
+  return 'path' in address || (health.port ?? address.port) === address.port;
+}

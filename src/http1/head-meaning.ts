@@ -1,6 +1,6 @@
 /** What a scanned head says of its body and its connection (RFC 9112 §6 and §9). Hop-by-hop fields end here. */
 import { Byte, readNumber } from '../base/bytes.ts';
-import { Field, FieldName, isHopByHop } from '../message/fields.ts';
+import { Field, FieldName, HOST, isHopByHop } from '../message/fields.ts';
 import type { Head } from '../message/head.ts';
 import { hasNoBody } from '../message/rules.ts';
 import { Refusal, refusals } from './refusal.ts';
@@ -21,7 +21,6 @@ export class Hop {
   namesUpgrade = false;
 }
 
-const HOST = new FieldName('Host');
 const CONTENT_LENGTH = new FieldName('Content-Length');
 const ABSOLUTE_FORM = /^https?:\/\/([^/?@\\]+)([/?].*)?$/is;
 

@@ -181,7 +181,7 @@ function skipValue(bytes: Buffer, start: number, end: number): number {
   return at;
 }
 
-export function skipBlanks(bytes: Buffer, start: number, end: number): number {
+function skipBlanks(bytes: Buffer, start: number, end: number): number {
   let at = start;
   while (at < end && isBlank(bytes[at])) at++;
   return at;

@@ -122,3 +122,5 @@ export class FieldName {
     this.field = identifyField(this.lower, 0, this.lower.length);
   }
 }
+
+export const HOST = new FieldName('Host');

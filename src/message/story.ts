@@ -66,8 +66,6 @@ export class Story {
   /** When the head was whole, and when the request's last byte came. */
   startedAt = 0;
   receivedAt = 0;
-  /** When the response's head was sent on. */
-  respondedAt = 0;
   endedAt = 0;
   queueMs = 0;
   /** Time spent waiting for the client to send its body or to take the response. */
@@ -89,7 +87,6 @@ export class Story {
     this.handshakeMs = handshakeMs;
     this.startedAt = now;
     this.receivedAt = received ? now : 0;
-    this.respondedAt = 0;
     this.endedAt = 0;
     this.queueMs = 0;
     this.clientWaitMs = 0;

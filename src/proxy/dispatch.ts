@@ -1,7 +1,7 @@
 import { performance } from 'node:perf_hooks';
 import { Claim, type Server } from '../balancing/balancer.ts';
 import { type Cause, causes } from '../message/causes.ts';
-import { FieldName } from '../message/fields.ts';
+import { HOST } from '../message/fields.ts';
 import { isIdempotent } from '../message/rules.ts';
 import { Attempt, type Story } from '../message/story.ts';
 import type { ServerEvents, ServerStream } from '../message/stream.ts';
@@ -18,7 +18,6 @@ export interface DispatchOwner extends ServerEvents {
   fail(cause: Cause, detail: string): void;
 }
 
-const HOST = new FieldName('Host');
 const NO_ATTEMPT = new Attempt();
 
 /** Gets one request to a server, as many times as the retry policy allows. It is reused with its exchange. */

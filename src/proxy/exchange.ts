@@ -188,7 +188,6 @@ export class Exchange extends Relay {
     const bare = body.length === 0 || request.head.method === 'HEAD';
     route?.amendResponse(head, request);
     story.status = status;
-    story.respondedAt = performance.now();
     this.responseStarted = true;
     client.sendHead(head, bare);
     head.release();

@@ -148,7 +148,6 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
     const now = performance.now();
     if (stream === null || this.dispatch.answered(status, now)) return;
     this.story.status = status;
-    this.story.respondedAt = now;
     if (status >= 500) this.story.cause = 'server_error';
     this.responseStarted = true;
     if (!end && isEventStream(head)) {
@@ -358,7 +357,6 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
   private beginTunnel(stream: ServerStream, now: number): void {
     if (!this.responseStarted) {
       this.dispatch.answered(0, now);
-      this.story.respondedAt = now;
       this.responseStarted = true;
     }
     this.switched = true;

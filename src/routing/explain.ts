@@ -1,6 +1,6 @@
 /** Takes one request through the very rules that the workers run, and tells what each did. */
 import type { Config, ListenerConfig, RouteConfig } from '../config/model.ts';
-import { Field, FieldName } from '../message/fields.ts';
+import { Field, HOST } from '../message/fields.ts';
 import { Head } from '../message/head.ts';
 import type { Peer } from '../message/peer.ts';
 import type { Reply } from '../message/reply.ts';
@@ -11,8 +11,6 @@ import { BAD_REQUEST, refusal } from './replies.ts';
 import { Request } from './request.ts';
 import { ruleBlocks } from './rule-blocks.ts';
 import { compileRules, type Route, servesListener } from './rules.ts';
-
-const HOST = new FieldName('Host');
 
 export interface Explanation {
   listener: string;

@@ -2,7 +2,7 @@ import { existsSync, lstatSync, mkdirSync, unlinkSync } from 'node:fs';
 import net from 'node:net';
 import { dirname } from 'node:path';
 import { getSystemErrorName } from 'node:util';
-import type { Address } from '../base/address.ts';
+import { type Address, MAX_SOCKET_PATH } from '../base/address.ts';
 import { codeOf } from '../base/errors.ts';
 import type { SocketHandle } from '../base/socket-handle.ts';
 import type { BindRequest } from './protocol.ts';
@@ -13,8 +13,6 @@ const { _createServerHandle: createServerHandle } = net as unknown as {
 };
 
 const IPV6_ONLY = 1;
-/** The size of `sun_path`, less its terminator. Node 20 would cut a longer path short without a word. */
-const LONGEST_SOCKET_PATH = process.platform === 'linux' ? 107 : 103;
 
 interface Bound {
   handle: SocketHandle;
@@ -71,7 +69,7 @@ function bindPort(host: string, port: number): Bound {
 }
 
 async function bindPath(path: string, isPrivate: boolean): Promise<Bound> {
-  if (Buffer.byteLength(path) > LONGEST_SOCKET_PATH) throw failure('ENAMETOOLONG');
+  if (Buffer.byteLength(path) > MAX_SOCKET_PATH) throw failure('ENAMETOOLONG');
   mkdirSync(dirname(path), { recursive: true, mode: isPrivate ? 0o700 : 0o777 });
   await removeIfStale(path);
   // The mode is right from the first instant; a chmod afterwards would leave a gap.

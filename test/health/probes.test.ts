@@ -2,10 +2,12 @@ import { once } from 'node:events';
 import { createServer as createHttp2Server } from 'node:http2';
 import { createServer as createHttpsServer } from 'node:https';
 import { createServer as createTcpServer } from 'node:net';
+import { join } from 'node:path';
 import { createServer as createTlsServer } from 'node:tls';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { authority, issue } from '../gate/certificates.ts';
 import { serve, startBackend, startRawBackend } from '../support/backends.ts';
+import { tempFolder } from '../support/folder.ts';
 import { startHttp2Backend } from '../support/http2.ts';
 import { startRegistry } from '../support/registry.ts';
 import { freePort, until } from '../support/wait.ts';
@@ -89,6 +91,14 @@ describe('a probe', () => {
     const [plain, secure] = [await startHttp2Backend(), await startHttp2Backend(undefined, { cert, key })];
     expect(await verdict(plain, { path: '/' }, { protocol: 'http2' })).toBe(UP);
     expect(await verdict(secure, { path: '/' }, { protocol: 'http2', tls: { ca: authority.files.cert } })).toBe(UP);
+  });
+
+  it('speaks HTTP/2 on a Unix socket too, whatever port the probes of other servers go to', async () => {
+    const path = join(tempFolder(), 'app.sock');
+    const server = createHttp2Server((_, response) => response.end()).listen(path);
+    onTestFinished(() => server.close());
+    await once(server, 'listening');
+    expect(await verdict({ address: `unix:${path}` }, { path: '/', port: 9000 }, { protocol: 'http2' })).toBe(UP);
   });
 
   it.each([{}, { path: '/' }])("over TLS verifies the server by the pool's settings (%j)", async (health) => {

@@ -5,7 +5,7 @@ import type { Config, ListenerConfig } from '../../config/model.ts';
 import { interpretRequest } from '../../http1/head-meaning.ts';
 import { HeadKind, scanHead } from '../../http1/head-syntax.ts';
 import { Refusal } from '../../http1/refusal.ts';
-import { FieldName } from '../../message/fields.ts';
+import { HOST } from '../../message/fields.ts';
 import { Head } from '../../message/head.ts';
 import { Peer } from '../../message/peer.ts';
 import { UsageError } from '../command.ts';
@@ -65,7 +65,7 @@ export function makeHead(listener: ListenerConfig, url: Url, method: string, hea
   const head = new Head();
   if (listener.mode === 'tcp') {
     head.version = 'tcp';
-    head.add(new FieldName('Host'), url.host);
+    head.add(HOST, url.host);
     return head;
   }
   const odd = headers.find((header) => !/^[^:\s]+:.*$/.test(header));

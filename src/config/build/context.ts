@@ -1,9 +1,9 @@
 import { readFileSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { Address } from '../../base/address.ts';
+import { MAX_SOCKET_PATH } from '../../base/address.ts';
 import { describeFileError } from '../../base/text-file.ts';
 import { suggest } from '../nearest.ts';
-import { MAX_SOCKET_PATH } from '../paths.ts';
 import type { ConfigPath, Position } from '../problems.ts';
 import { isMap } from '../schema/parts.ts';
 import type { Fault, Validated } from '../validate.ts';

@@ -1,8 +1,8 @@
 import { constants, randomBytes } from 'node:crypto';
 import { isIP, type Socket } from 'node:net';
-import tls, { type SecureContext, type SecureContextOptions, type SecureVersion, type TLSSocket } from 'node:tls';
+import tls, { type SecureContext, type SecureContextOptions, type TLSSocket } from 'node:tls';
 import type { TlsContext, TlsInfo } from '../../base/connection.ts';
-import { cipherLists } from '../ciphers.ts';
+import { nodeTlsOptions } from '../ciphers.ts';
 import type { ClientTlsSettings, ServerTlsSettings } from '../transport.ts';
 import { answerTickets, type TicketAnswer, verifyErrorOf } from './internals.ts';
 
@@ -15,17 +15,9 @@ const enum Ticket {
 /** Servers whose last session is remembered. */
 const MOST_SESSIONS = 4096;
 
-function versionName(version: string): SecureVersion {
-  return (version === '1.0' ? 'TLSv1' : `TLSv${version}`) as SecureVersion;
-}
-
 function commonOptions(settings: ServerTlsSettings | ClientTlsSettings): SecureContextOptions {
-  const { suites, ciphers } = cipherLists(settings.ciphers, settings.minVersion);
   return {
-    minVersion: versionName(settings.minVersion),
-    maxVersion: versionName(settings.maxVersion),
-    ciphers: `${suites}:${ciphers}`,
-    ecdhCurve: settings.groups || 'auto',
+    ...nodeTlsOptions(settings),
     secureOptions: constants.SSL_OP_NO_RENEGOTIATION | constants.SSL_OP_PRIORITIZE_CHACHA,
   };
 }
