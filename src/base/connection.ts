@@ -48,6 +48,8 @@ export interface Connection {
   takeSpliced(): number;
   /** A splice from this connection is waiting for its target to take bytes. */
   readonly spliceBlocked: boolean;
+  /** The tick at which the peer last took a part of what waits for it, which no event tells. 0 for never. */
+  readonly drainedAt: number;
   /**
    * 'half' sends the end after the queued bytes and goes on reading; once both directions have ended, it closes.
    * 'flush' sends the queued bytes and closes, discarding input meanwhile so that no reset overtakes them;

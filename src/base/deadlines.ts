@@ -63,6 +63,14 @@ export abstract class Timed {
     }
   }
 
+  /** For `onDeadline`: sets the deadline to `ms` after an earlier tick. False if that has passed too. */
+  protected extendDeadline(since: number, ms: number): boolean {
+    const left = ms - (tick - since) * TICK_MS;
+    if (since === 0 || left <= 0) return false;
+    this.setDeadline(left);
+    return true;
+  }
+
   /** Takes the object off the wheel, so that it can be collected. */
   protected dropDeadline(): void {
     this.dueTick = 0;

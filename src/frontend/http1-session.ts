@@ -166,6 +166,7 @@ export class Http1Session extends Http1Endpoint implements Session, ClientStream
     if (this.headBegun) {
       this.refuse(refusals.slowHead);
     } else if (this.blocked) {
+      if (this.extendDeadline(this.connection.drainedAt, this.site.config.timeouts.progress)) return;
       this.site.onConnectionFailure(this.peer, 'client_timeout', 'the client stopped reading');
       this.close('reset');
     } else {

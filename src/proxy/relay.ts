@@ -230,6 +230,8 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
       head.release();
       return;
     }
+    const { destination } = this.dispatch;
+    if (destination !== null && this.extendDeadline(this.drainedAt(wait), timeoutOf(wait, destination))) return;
     const cause = causeOfTimeout(wait, this.responseStarted);
     if (this.clientHalfClosed && wait !== Wait.Connect) this.fail('client_aborted', 'it had sent its FIN');
     else if (isOnClient(wait) || wait === Wait.Tunnel) this.fail(cause, detailOfTimeout(wait));
@@ -318,6 +320,13 @@ export abstract class Relay extends Timed implements ClientEvents, DispatchOwner
     if (wait === Wait.ServerSend && this.dispatch.stream?.connection.spliceBlocked) return Wait.ClientRead;
     if (wait === Wait.ClientSend && this.request.peer.connection.spliceBlocked) return Wait.ServerRead;
     return wait;
+  }
+
+  /** A slow reader may take long over one large piece. Only a connection that is this stream's alone says so. */
+  private drainedAt(wait: Wait): number {
+    const client = wait === Wait.ClientRead || wait === Wait.Tunnel ? this.client.spliceTarget() : null;
+    const server = wait === Wait.ServerRead || wait === Wait.Tunnel ? this.dispatch.stream?.spliceTarget() : null;
+    return Math.max(client?.drainedAt ?? 0, server?.drainedAt ?? 0);
   }
 
   private holdForServer(): void {

@@ -120,6 +120,7 @@ class Valve extends Timed {
 /** A client's connection under its listener's bandwidth cap. It counts payload, after TLS. */
 export class Throttled extends Timed implements Connection, ConnectionHandler {
   readonly spliceBlocked = false;
+  readonly drainedAt = 0;
   handler: ConnectionHandler;
   private readonly incoming: Valve;
   private readonly outgoing: Valve;

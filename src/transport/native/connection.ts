@@ -9,6 +9,7 @@ import type {
   TlsContext,
   TlsInfo,
 } from '../../base/connection.ts';
+import { currentTick } from '../../base/deadlines.ts';
 import { failureOfErrno } from '../failures.ts';
 import type { Endpoint } from '../proxy-protocol.ts';
 import { HIGH_WATER, KEEPALIVE_SECONDS, POISON, POISON_LENT_BYTES } from '../tuning.ts';
@@ -56,6 +57,7 @@ export interface Hub {
 
 export class NativeConnection implements Connection {
   alpn = '';
+  drainedAt = 0;
   private flags = 0;
   /** Bytes written in the outbox's batch `gatheredIn`, and bytes that the addon could not send of earlier ones. */
   private gathered = 0;
@@ -262,6 +264,7 @@ export class NativeConnection implements Connection {
   }
 
   private onBacklog(unsent: number): void {
+    if (unsent < this.backlog) this.drainedAt = currentTick();
     this.backlog = unsent;
     if (unsent > 0 || !this.is(Flag.OwesWritable)) return;
     this.flags &= ~Flag.OwesWritable;

@@ -10,7 +10,7 @@ import type {
   TlsContext,
   TlsInfo,
 } from '../../base/connection.ts';
-import { Timed } from '../../base/deadlines.ts';
+import { currentTick, Timed } from '../../base/deadlines.ts';
 import { CLOSED_IN_HANDSHAKE, failureOfErrno, failureOfError } from '../failures.ts';
 import {
   FLUSH_STALL_MS,
@@ -26,8 +26,8 @@ import { handleOf, type StreamHandle } from './internals.ts';
 import { Sender } from './sender.ts';
 import { describeTls, type PortableClientContext, type PortableServerContext } from './tls.ts';
 
-/** How often a socket that is not being read is asked whether it has been reset. */
-const RESET_POLL_MS = 250;
+/** How often a socket is asked what Node does not tell: a reset while it is not being read, and a part of a write. */
+const POLL_MS = 250;
 
 const enum State {
   Open,
@@ -52,6 +52,7 @@ export interface ConnectionOwner {
 
 export class PortableConnection extends Timed implements Connection {
   readonly spliceBlocked = false;
+  drainedAt = 0;
   seat = 0;
   alpn = '';
   tlsResumed = false;
@@ -116,6 +117,7 @@ export class PortableConnection extends Timed implements Connection {
     if (this.sender.waiting >= HIGH_WATER) this.sender.send(this.socket);
     this.schedule();
     if (this.sender.waiting < HIGH_WATER) return true;
+    if (!this.owesWritable) this.watchUnsent(POLL_MS);
     this.owesWritable = true;
     return false;
   }
@@ -194,10 +196,10 @@ export class PortableConnection extends Timed implements Connection {
   }
 
   protected override onDeadline(): void {
-    if (this.state === State.Open) this.pollForReset();
+    if (this.state === State.Open) this.poll();
     else if (this.state === State.Lingering) this.destroy();
     else if (this.unsent() === this.unsentAtLastLook) this.reset();
-    else this.watchFlush();
+    else this.watchUnsent(FLUSH_STALL_MS);
   }
 
   private schedule(): void {
@@ -246,7 +248,7 @@ export class PortableConnection extends Timed implements Connection {
     }
     this.held ??= [];
     this.held.push(isSlab(bytes) ? keepBytes(bytes, 0, length) : bytes);
-    this.setDeadline(RESET_POLL_MS);
+    this.setDeadline(POLL_MS);
     return false;
   }
 
@@ -264,7 +266,7 @@ export class PortableConnection extends Timed implements Connection {
     this.input = End.Pending;
     this.cleanEnd = clean;
     if (this.handshaking) this.fail(CLOSED_IN_HANDSHAKE);
-    else if (this.state === State.Open) this.setDeadline(RESET_POLL_MS);
+    else if (this.state === State.Open) this.setDeadline(POLL_MS);
     this.schedule();
     return false;
   }
@@ -289,11 +291,19 @@ export class PortableConnection extends Timed implements Connection {
     if (this.input === End.No && !this.socket.destroyed) this.socket._read(0);
   }
 
+  private poll(): void {
+    if (this.owesWritable) {
+      if (this.unsent() < this.unsentAtLastLook) this.drainedAt = currentTick();
+      this.watchUnsent(POLL_MS);
+    }
+    this.pollForReset();
+  }
+
   /** A socket that has been reset has no peer. Neither has one that has ended both ways, so that is left alone. */
   private pollForReset(): void {
     if ((this.held === null && this.input === End.No) || this.output === End.Done) return;
     if (handleOf(this.raw)?.getpeername?.({})) this.fail(failureOfErrno('ECONNRESET'));
-    else this.setDeadline(RESET_POLL_MS);
+    else this.setDeadline(POLL_MS);
   }
 
   private advanceOutput(): void {
@@ -323,12 +333,12 @@ export class PortableConnection extends Timed implements Connection {
     this.state = State.Flushing;
     this.lingers = lingers;
     if (this.held !== null) this.resumeSocket();
-    this.watchFlush();
+    this.watchUnsent(FLUSH_STALL_MS);
   }
 
-  private watchFlush(): void {
+  private watchUnsent(ms: number): void {
     this.unsentAtLastLook = this.unsent();
-    this.setDeadline(FLUSH_STALL_MS);
+    this.setDeadline(ms);
   }
 
   private unsent(): number {
