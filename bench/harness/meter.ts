@@ -42,6 +42,11 @@ export function familyOf(leader: number): number[] {
   return family;
 }
 
+/** A killed process looks like a zombie as soon as its first thread is one, while the others still hold its sockets. */
+export function isGone(pid: number): boolean {
+  return list(`/proc/${pid}/task`).length <= 1 && (statOf(pid).state || 'Z') === 'Z';
+}
+
 export interface CpuReading {
   /** Nanoseconds on a core, by thread id. */
   threads: Map<string, number>;

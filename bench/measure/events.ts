@@ -1,7 +1,7 @@
 /** The things that happen in chaos. Each returns once its effect has been seen. */
 import { X509Certificate } from 'node:crypto';
 import { signal } from '../harness/children.ts';
-import { cpuBetween, readCpu } from '../harness/meter.ts';
+import { cpuBetween, isGone, readCpu } from '../harness/meter.ts';
 import { answers } from '../harness/probe.ts';
 import type { Stage } from '../harness/stage.ts';
 import { sleep, timed, until } from '../harness/time.ts';
@@ -60,7 +60,7 @@ export async function killServingProcess(ordeal: Ordeal): Promise<number> {
   return timed(async () => {
     await ordeal.kill('balancer', () => {
       signal(pid, 'SIGKILL');
-      return until('the process to end', () => !stage.pids.includes(pid));
+      return until('the process to end', () => isGone(pid));
     });
     await until('a new connection to be served', () => answers(stage.probe()));
   });
