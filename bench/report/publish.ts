@@ -15,10 +15,21 @@ const WATCHED: Figure[] = ['cpu', 'rate', 'p99', 'errorShare'];
 
 const unique = <T>(values: T[]) => [...new Set(values)];
 
+function nodeOf({ contenders }: Results): string | undefined {
+  return /Node v(\d+)/.exec((contenders.ballast ?? contenders['ballast-portable'])?.version ?? '')?.[1];
+}
+
+/** Rows that were measured on another major version of Node than the first run's stand beside its rows. */
+function rowsOf(results: Results, first: Results): Measured[] {
+  const node = nodeOf(results);
+  const suffix = node && nodeOf(first) && node !== nodeOf(first) ? `-node${node}` : '';
+  return measuredOf(results).map(({ row }) => ({ results, row: { ...row, name: row.name + suffix } }));
+}
+
 /** A row of a later run replaces its namesake, whole, so that no ratio spans two runs. */
 function latestRows(runs: Results[]): Measured[] {
   const begun = runs
-    .flatMap(measuredOf)
+    .flatMap((results) => rowsOf(results, runs[0]))
     .filter(({ row }) => Object.values(row.cells).some((cell) => cell.samples.length + cell.failures.length > 0));
   return [...new Map(begun.map((measured) => [measured.row.name, measured])).values()];
 }

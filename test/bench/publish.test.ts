@@ -62,6 +62,15 @@ describe('publish', () => {
     expect(readFileSync(join(folder, 'benchmarks.svg'), 'utf8')).toContain('>lost</text>');
   });
 
+  it('keeps a row of another Node beside its namesake', () => {
+    const [first, newer] = [30, 10].map((cpu) => run(row('tls', { ballast: costs(cpu), nginx: costs(20) })));
+    first.contenders.ballast.version = '0.1.0 on Node v20.1.0';
+    newer.contenders.ballast.version = '0.1.0 on Node v26.1.0';
+    const summary = published(first, newer).region('summary');
+    expect(summary).toContain('| tls | CPU a request (µs) | 30 |');
+    expect(summary).toContain('| tls-node26 | CPU a request (µs) | 10 |');
+  });
+
   it('counts a failed run of Ballast as a loss, whatever its other rounds gave', () => {
     const ballast = { ...costs(1), failures: ['got 502'] };
     const { region } = published(run(row('broken', { ballast, haproxy: costs(10) })));
