@@ -40,12 +40,12 @@ function failuresOf({ rows }) {
   );
 }
 
-/** The names of the processes whose environment holds this text. */
+/** The command lines of the processes whose environment holds this text. */
 function processesWith(text) {
   return readdirSync('/proc').flatMap((pid) => {
     try {
       const isOurs = readFileSync(`/proc/${pid}/environ`, 'latin1').includes(text);
-      return isOurs ? readFileSync(`/proc/${pid}/comm`, 'latin1').trim() : [];
+      return isOurs ? readFileSync(`/proc/${pid}/cmdline`, 'latin1') : [];
     } catch {
       return [];
     }
@@ -88,7 +88,8 @@ describe.runIf(hasTool(...TOOLS) && available(process.getuid() === 0, 'root'))('
     const interfaces = Object.keys(networkInterfaces());
     const args = ['bad-network', '--rows', 'bad-network', '--only', 'haproxy', ...BRIEFLY, '--out', out];
     const run = start(args, { TMPDIR: scratch });
-    await until(() => processesWith(scratch).includes('haproxy'), { timeout: 60_000 });
+    // The one that serves: HAProxy is also run for its version, before anything is saved.
+    await until(() => processesWith(scratch).some((line) => line.includes('haproxy.cfg')), { timeout: 60_000 });
     run.child.kill('SIGINT');
     expect(await run.ended).toEqual([130, null]);
     await until(() => processesWith(scratch).length === 0);
