@@ -10,6 +10,8 @@ export const SUITES = {
   TLS_AES_128_GCM_SHA256: { cipher: 'aes-128-gcm', hash: 'sha256', keySize: 16 },
   TLS_AES_256_GCM_SHA384: { cipher: 'aes-256-gcm', hash: 'sha384', keySize: 32 },
   TLS_CHACHA20_POLY1305_SHA256: { cipher: 'chacha20-poly1305', hash: 'sha256', keySize: 32 },
+  // The addon leaves this one's records to OpenSSL.
+  TLS_AES_128_CCM_SHA256: { cipher: 'aes-128-ccm', hash: 'sha256', keySize: 16 },
 };
 export const [ALERT, HANDSHAKE, DATA] = [21, 22, 23];
 const [NEW_SESSION_TICKET, KEY_UPDATE] = [4, 24];
@@ -35,12 +37,12 @@ class Keys {
     this.sequence = 0;
   }
 
-  cipherFor(create, header) {
+  cipherFor(create, header, tag = null) {
     const nonce = this.expand('iv', 12);
     nonce.writeInt32BE(nonce.readInt32BE(8) ^ this.sequence, 8);
-    return create(this.suite.cipher, this.expand('key', this.suite.keySize), nonce, { authTagLength: 16 }).setAAD(
-      header,
-    );
+    const cipher = create(this.suite.cipher, this.expand('key', this.suite.keySize), nonce, { authTagLength: 16 });
+    if (tag) cipher.setAuthTag(tag);
+    return cipher.setAAD(header, { plaintextLength: header.readUInt16BE(3) - 16 });
   }
 
   seal(type, content, padding = 0) {
@@ -52,7 +54,7 @@ class Keys {
   }
 
   open(record) {
-    const cipher = this.cipherFor(createDecipheriv, record.subarray(0, 5)).setAuthTag(record.subarray(-16));
+    const cipher = this.cipherFor(createDecipheriv, record.subarray(0, 5), record.subarray(-16));
     const inner = Buffer.concat([cipher.update(record.subarray(5, -16)), cipher.final()]);
     this.sequence++;
     return { type: inner.at(-1), content: inner.subarray(0, -1) };

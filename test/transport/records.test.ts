@@ -14,7 +14,7 @@ import { echoing, startRig, transports } from './rig.ts';
 const authority = generateAuthority();
 const { cert, key } = generateCertificate(['a.test'], { authority, keyType: 'ecdsa' });
 const SERVER = {
-  ...{ minVersion: '1.3', maxVersion: '1.3', ciphers: '', groups: '' },
+  ...{ minVersion: '1.3', maxVersion: '1.3', ciphers: Object.keys(SUITES).join(':'), groups: '' },
   ...{ alpn: [], keyPairs: [{ chain: cert, key }], clientAuth: null },
 };
 const TRUSTING = { ca: authority.cert, servername: 'a.test' };
@@ -58,8 +58,8 @@ describe.each(transports)('TLS 1.3 records on the %s transport', (name) => {
   }
 
   it('keeps apart clients of every suite that stream at once', async () => {
-    const all = [...Object.keys(SUITES), 'TLS_AES_128_CCM_SHA256'];
-    const { port } = await listen({ ciphers: all.join(':') });
+    const all = Object.keys(SUITES);
+    const { port } = await listen();
     const echoes = [...all, ...all].map(async (ciphers, index) => {
       const client = await connectTls(port, { ...TRUSTING, ciphers });
       const sent = BYTES.subarray(index);
@@ -112,18 +112,36 @@ describe.each(transports)('TLS 1.3 records on the %s transport', (name) => {
     }
   });
 
-  it('passes over an empty record and user_canceled, and answers close_notify with its own', async () => {
-    const { client, server } = await pair();
+  it('passes over an empty record and user_canceled', async () => {
+    const { client } = await pair();
     client.send(DATA, '');
-    client.send(DATA, 'last');
     client.send(ALERT, Buffer.of(1, USER_CANCELED));
+    client.send(DATA, 'more');
+    expect([String(await client.read(4)), client.alerts]).toEqual(['more', []]);
+  });
+
+  it('answers close_notify with its own', async () => {
+    const { client, server } = await pair();
+    client.send(DATA, 'last');
     client.send(ALERT, Buffer.of(1, CLOSE_NOTIFY));
     await until(() => client.alerts.length > 0);
     expect([String(await client.read(4)), client.alerts, server.clean]).toEqual(['last', [CLOSE_NOTIFY], true]);
   });
 
-  it("fails with a client's fatal alert, and names it", async () => {
-    const { client, server } = await pair();
+  it.each(Object.keys(SUITES))('takes user_canceled and close_notify for an end, in %s', async (suite) => {
+    const { client, server } = await pair(suite);
+    client.send(DATA, 'last');
+    client.send(ALERT, Buffer.of(1, USER_CANCELED));
+    client.send(ALERT, Buffer.of(1, CLOSE_NOTIFY));
+    client.socket.end();
+    const { failure, text, clean } = await server.heard('close');
+    expect([failure, text]).toEqual([null, 'last']);
+    // Node 26 does not report this close_notify, so there the portable transport hears only the FIN.
+    if (name === 'native' || process.versions.openssl.startsWith('3.0.')) expect(clean).toBe(true);
+  });
+
+  it.each(Object.keys(SUITES))("fails with a client's fatal alert, and names it, in %s", async (suite) => {
+    const { client, server } = await pair(suite);
     client.send(ALERT, Buffer.of(2, 80));
     expect((await server.heard('close')).failure).toEqual({ kind: 'tls', detail: 'tlsv1 alert internal error' });
   });

@@ -147,7 +147,9 @@ WireOutput& TlsSession::output() {
 TlsStatus TlsSession::statusOf(int result) {
   const int error = SSL_get_error(ssl_.get(), result);
   if (error == SSL_ERROR_WANT_READ) return TlsStatus::NeedsInput;
-  if (error == SSL_ERROR_ZERO_RETURN) return TlsStatus::Ended;
+  // OpenSSL 3.6 takes a close_notify that follows user_canceled for a failed system call. A fatal alert is never one.
+  const bool closed = error == SSL_ERROR_SYSCALL && (SSL_get_shutdown(ssl_.get()) & SSL_RECEIVED_SHUTDOWN);
+  if (error == SSL_ERROR_ZERO_RETURN || closed) return TlsStatus::Ended;
   const bool unverified = ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_CERTIFICATE_VERIFY_FAILED;
   failure_ = takeTlsError();
   if (unverified) failure_ = X509_verify_cert_error_string(SSL_get_verify_result(ssl_.get()));
