@@ -44,8 +44,13 @@ export class Backend {
 
   async start(): Promise<void> {
     this.child = new Child(this.command, { deadline: this.deadline, cwd: this.folder });
+    await this.untilAnswering();
+  }
+
+  /** It asks on a new connection, which waits behind all that the kernel has queued. */
+  async untilAnswering(): Promise<void> {
     await until('a backend', () => {
-      if (!this.child.isRunning) throw new Error(`a backend did not start: ${this.child.lastWords}`);
+      if (!this.child.isRunning) throw new Error(`a backend has ended: ${this.child.lastWords}`);
       return answers(probe({ host: '127.0.0.1', port: this.statusPort, tls: undefined }, '/status'));
     });
   }

@@ -43,11 +43,11 @@ export function killServer(ordeal: Ordeal): Promise<void> {
 
 /** Once thawed, the server reads what its kernel took for it, and so its ledger shows which POSTs it had. */
 export async function freezeServer(stage: Stage, seconds: number): Promise<void> {
-  const { child } = stage.backends[0];
-  child.signal('SIGSTOP');
+  const [backend] = stage.backends;
+  backend.child.signal('SIGSTOP');
   await sleep(seconds);
-  child.signal('SIGCONT');
-  await sleep(0.5);
+  backend.child.signal('SIGCONT');
+  await backend.untilAnswering();
 }
 
 /** Kills the contender's busiest process. Returns the milliseconds until a new connection is served. */
