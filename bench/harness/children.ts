@@ -29,7 +29,8 @@ export class Child {
   /** Its exit status; null if a signal ended it. */
   readonly ended: Promise<number | null>;
   output = '';
-  private isLate = false;
+  /** Whether its deadline ended it. */
+  isLate = false;
 
   constructor([name = '', ...args]: string[], options: LaunchOptions) {
     this.name = basename(name);

@@ -1,4 +1,4 @@
-import { capture } from '../harness/children.ts';
+import { Child } from '../harness/children.ts';
 import { cipherList, type Endpoint, urlOf } from '../harness/setup.ts';
 import type { Stage } from '../harness/stage.ts';
 import { range, sum } from '../harness/statistics.ts';
@@ -7,8 +7,13 @@ import { headerFlags, type Load, type Tally } from './load.ts';
 
 /** How often each client of a wave connects, where it can reconnect by itself. */
 const RECONNECTS = 40;
+/** How long h2load may outlast a run of a set duration, and one of a set number of requests. */
+const GRACE_SECONDS = { timed: 5, counted: 60 };
 
-/** Runs h2load once; `flags` say for how many clients and how long. */
+/**
+ * Runs h2load once; `flags` say for how many clients and how long. h2load never ends if a client is still in its
+ * handshake when the time is up. Such a run counts no request.
+ */
 export async function h2loadOnce(stage: Stage, endpoint: Endpoint, load: Load, flags: string[], seconds: number) {
   const { tls } = endpoint;
   const command = [
@@ -21,7 +26,12 @@ export async function h2loadOnce(stage: Stage, endpoint: Endpoint, load: Load, f
     ...headerFlags(load.headers),
     urlOf(endpoint, stage.path(load.bytes)),
   ];
-  const output = await capture(command, { deadline: seconds + 60 });
+  const child = new Child(command, { deadline: seconds + GRACE_SECONDS[flags.includes('-D') ? 'timed' : 'counted'] });
+  await child.ended;
+  if (child.isLate && child.output.includes('Stopped all clients')) {
+    return { requests: 0, seconds, broken: 0, badStatuses: 0, sizesFit: true } satisfies Tally;
+  }
+  const output = await child.result();
   const count = (pattern: RegExp) => Number(pattern.exec(output)?.[1] ?? Number.NaN);
   const [requests, data] = [count(/(\d+) succeeded/), count(/\((\d+)\) data/)];
   const inFlight = load.connections * (load.streams ?? 1);
@@ -37,7 +47,7 @@ export async function h2loadOnce(stage: Stage, endpoint: Endpoint, load: Load, f
 export function h2load(stage: Stage, endpoint: Endpoint, load: Load, seconds: number): Promise<Tally> {
   if (load.perConnection) return inWaves(stage, endpoint, load, seconds);
   const threads = Math.min(load.connections, Math.ceil(stage.cores.load.length / 2));
-  // h2load never ends if a client is still in its handshake when the time is up.
+  // Time for every handshake.
   const duration = Math.max(1, seconds);
   const flags = [`-t${threads}`, `-c${load.connections}`, '-D', `${Math.ceil(duration * 1000)}ms`];
   return h2loadOnce(stage, endpoint, load, flags, duration);

@@ -76,9 +76,9 @@ async function meterLoad(stage: Stage, load: Load, seconds: number) {
 export async function saturate(stage: Stage, load: Load, seconds: number): Promise<Sample> {
   const { tally, usage, served } = await meterLoad(stage, await preflight(stage, load), seconds);
   assertClean(tally);
-  // On a slow machine, a very short run can end before the first connection's handshake has.
+  // On a slow machine, a very short run can end before its connections' handshakes have.
   if (tally.requests === 0 && seconds < PATIENCE_SECONDS) return saturate(stage, load, seconds * 3);
-  if (tally.requests === 0) throw new Error('no request was answered');
+  if (tally.requests === 0) throw new Error('no request was answered, or a handshake never ended');
   const rate = stage.contender.remote || served === 0 ? tally.requests / tally.seconds : served / usage.seconds;
   const cost = costOf(usage, rate * usage.seconds);
   return {
