@@ -1,9 +1,9 @@
-import { once } from 'node:events';
 import { createSecureServer } from 'node:http2';
 import { createServer } from 'node:net';
-import { describe, expect, it, onTestFinished } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { h2load } from '../../bench/load/h2load.ts';
 import { generateAuthority, generateCertificate } from '../../src/certs/generate.ts';
+import { serve } from '../support/backends.ts';
 import { hasTool } from '../support/tools.ts';
 
 const LOAD = { tool: 'h2load', connections: 2, streams: 2, bytes: 64 };
@@ -14,17 +14,9 @@ const SUITE = { version: '1.3', cipher: 'TLS_AES_128_GCM_SHA256' };
 async function serverFor(clients) {
   const { cert, key } = generateCertificate(['a.test'], { authority: generateAuthority(), keyType: 'ecdsa' });
   const secure = createSecureServer({ cert, key }, (_, response) => response.end('x'.repeat(LOAD.bytes)));
-  const sockets = [];
-  const server = createServer((socket) => {
-    socket.on('error', () => {});
-    if (sockets.push(socket) <= clients) secure.emit('connection', socket);
-  }).listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  onTestFinished(async () => {
-    for (const socket of sockets) socket.destroy();
-    await once(server.close(), 'close');
-  });
-  return { host: '127.0.0.1', port: server.address().port, tls: SUITE };
+  let accepted = 0;
+  const { port } = await serve(createServer((socket) => ++accepted <= clients && secure.emit('connection', socket)));
+  return { host: '127.0.0.1', port, tls: SUITE };
 }
 
 describe.runIf(hasTool('h2load'))("the benchmarks' timed runs of h2load", () => {
