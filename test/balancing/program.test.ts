@@ -7,7 +7,7 @@ import { FAST_PROBES, serverOf } from '../lifecycle/helpers.ts';
 import { startBackend } from '../support/backends.ts';
 import { tempFolder } from '../support/folder.ts';
 import { startInstance } from '../support/instance.ts';
-import { launch } from '../support/programs.ts';
+import { freeze, launch } from '../support/programs.ts';
 import { transports } from '../support/proxy.ts';
 import { send } from '../support/raw.ts';
 import { startApp } from '../support/traffic.ts';
@@ -220,7 +220,7 @@ it('moves the requests that wait on a frozen server to a backup, once probes mar
   const instance = await startInstance({ workers: 2, pools: { app: { servers, health } } });
   const untilMainServes = () => until(async () => (await send(instance.port)).text === 'main');
   await untilMainServes();
-  main.signalGroup('SIGSTOP');
+  await freeze(main.pid);
   const moved = await Promise.all(Array.from({ length: 6 }, () => send(instance.port)));
   expect(tally(moved.map(({ text }) => text))).toEqual({ spare: 6 });
   main.signalGroup('SIGCONT');

@@ -2,6 +2,7 @@ import { rmdirSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { Backoff } from '../../src/base/backoff.ts';
 import { startInstance } from '../support/instance.ts';
+import { freeze } from '../support/programs.ts';
 import { transports } from '../support/proxy.ts';
 import { send, startApp, startPosting } from '../support/traffic.ts';
 import { until } from '../support/wait.ts';
@@ -78,7 +79,7 @@ describe('recovery', () => {
     await until(async () => (await instance.status()).workers.every((worker) => worker.pid === pid));
     expect(await workersIn(instance, 'serving')).toHaveLength(2);
 
-    process.kill(pid, 'SIGSTOP');
+    await freeze(pid);
     expect((await send(instance.port)).status).toBe(200);
     await instance.logged((line) => line.msg.includes('did not answer'));
   });

@@ -1,4 +1,5 @@
 import { execFile, spawn } from 'node:child_process';
+import { readdirSync, readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { onTestFinished } from 'vitest';
 import { available } from './tools.ts';
@@ -11,6 +12,13 @@ export function isRoot() {
 /** Runs a program to its end, and gives its stdout. It rejects if the program fails. */
 export async function output([command, ...args], options = {}) {
   return (await promisify(execFile)(command, args, { timeout: 200_000, maxBuffer: 64 << 20, ...options })).stdout;
+}
+
+/** Stops a process. On Linux its threads run on for a moment, so this waits for the last of them. */
+export async function freeze(pid) {
+  process.kill(pid, 'SIGSTOP');
+  const isStopped = (thread) => /^State:\s+T/m.test(readFileSync(`/proc/${pid}/task/${thread}/status`, 'utf8'));
+  if (process.platform === 'linux') await until(() => readdirSync(`/proc/${pid}/task`).every(isStopped));
 }
 
 /** Starts a program in a process group of its own, which is killed when the test ends. */
