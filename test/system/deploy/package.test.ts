@@ -9,6 +9,14 @@ import { createHost } from './hosts.ts';
 const NOBODY = ['setpriv', '--reuid=65534', '--regid=65534', '--clear-groups'];
 const QUICK = ['--prefer-offline', '--no-audit', '--no-fund'];
 
+/** As the manual says to install. Gives the path of the command. */
+async function packAndInstall(cwd, prefix, from = '.') {
+  await output(['npm', 'pack', ...QUICK, from], { cwd });
+  const tarball = readdirSync(cwd).find((name) => name.endsWith('.tgz'));
+  await output(['npm', 'install', '-g', '--prefix', prefix, ...QUICK, join(cwd, tarball)]);
+  return join(prefix, 'bin/ballast');
+}
+
 describe.runIf(hasTool('git', 'ip', 'curl', 'setpriv', 'g++') && isRoot())('the installed package', () => {
   let dir;
   let bin;
@@ -22,10 +30,7 @@ describe.runIf(hasTool('git', 'ip', 'curl', 'setpriv', 'g++') && isRoot())('the 
     await output(['sh', '-c', 'git ls-files -z | xargs -0 cp --parents -t "$0"', source]);
     const commit = 'git init -q && git add -A && git -c user.name=test -c user.email=test@example.test commit -qm all';
     await output(['sh', '-c', commit], { cwd: source });
-    await output(['npm', 'pack', '--pack-destination', dir], { cwd: source });
-    const tarball = readdirSync(dir).find((name) => name.endsWith('.tgz'));
-    await output(['npm', 'install', '-g', '--prefix', join(dir, 'tarball'), ...QUICK, join(dir, tarball)]);
-    bin = join(dir, 'tarball/bin/ballast');
+    bin = await packAndInstall(source, join(dir, 'tarball'));
   }, 240_000);
 
   afterAll(() => rmSync(dir, { recursive: true, force: true }));
@@ -51,9 +56,8 @@ describe.runIf(hasTool('git', 'ip', 'curl', 'setpriv', 'g++') && isRoot())('the 
   });
 
   it('runs the demo from a git URL', { timeout: 240_000 }, async () => {
-    const prefix = join(dir, 'git');
-    await output(['npm', 'install', '-g', '--install-links', '--prefix', prefix, ...QUICK, `git+file://${dir}/source`]);
-    await expectDemoToServe(join(prefix, 'bin/ballast'));
+    const elsewhere = mkdtempSync(join(dir, 'elsewhere-'));
+    await expectDemoToServe(await packAndInstall(elsewhere, join(dir, 'git'), `git+file://${dir}/source`));
   });
 
   it("binds ports 80 and 443 with the unit's one capability, and says what is missing without it", async () => {
