@@ -176,7 +176,8 @@ describe.each(transports)('a TLS listener on the %s transport', (transport) => {
   });
 
   it('completes a burst of handshakes', async () => {
-    const proxy = await secureProxy();
+    // Both ends of all 60 share this thread, which under the sanitizers can take longer than the default allows.
+    const proxy = await secureProxy({}, { timeouts: { handshake: '1m' } });
     const visits = await Promise.all(Array.from({ length: 60 }, () => visit(proxy)));
     expect(new Set(visits.map(({ status }) => status))).toEqual(new Set([200]));
   });
