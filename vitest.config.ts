@@ -10,6 +10,7 @@ export default defineConfig({
     maxWorkers: 3,
     testTimeout: 30_000,
     hookTimeout: 30_000,
-    env: { BALLAST_POISON_SLAB: '1' },
+    // No test needs this machine's extra roots, and parsing them takes a process longer than the rest of its boot.
+    env: { BALLAST_POISON_SLAB: '1', NODE_EXTRA_CA_CERTS: '' },
   },
 });

@@ -10,7 +10,7 @@ import { runBallast } from '../support/instance.ts';
 
 function inFolder() {
   const cwd = tempFolder();
-  const env = { NODE_EXTRA_CA_CERTS: '', XDG_RUNTIME_DIR: cwd, XDG_STATE_HOME: cwd };
+  const env = { XDG_RUNTIME_DIR: cwd, XDG_STATE_HOME: cwd };
   return { at: (path) => join(cwd, path), ballast: (...args) => runBallast(args, { cwd, env }) };
 }
 

@@ -38,7 +38,7 @@ const ERRORS = [
 function check(content, ...args) {
   const { folder, file } = loader(files);
   writeFileSync(file, content);
-  return runBallast(['check', ...args], { cwd: folder, env: { NODE_EXTRA_CA_CERTS: '' } });
+  return runBallast(['check', ...args], { cwd: folder });
 }
 
 test('`check` exits 2 with all errors at once, those of certificates among them', async () => {

@@ -22,7 +22,7 @@ async function serveExample(name, backends) {
 }
 
 test.each(['api', 'database', 'docker', 'grpc', 'site'])('%s.yaml passes `check` without a warning', async (name) => {
-  const env = { NODE_EXTRA_CA_CERTS: '', STICKY_SECRET: 'a-long-enough-secret-for-a-test' };
+  const env = { STICKY_SECRET: 'a-long-enough-secret-for-a-test' };
   expect(await runBallast(['check', '-c', fileOf(name)], { env })).toMatchObject({ status: 0, stderr: '' });
 });
 
