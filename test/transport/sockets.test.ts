@@ -148,6 +148,21 @@ describe.each(transports)('sockets on the %s transport', (name) => {
     expect([server.events, server.text, server.failure]).toEqual([['data', 'end', 'close'], 'late', null]);
   });
 
+  it.each(['before', 'after'])("keeps the peer's end through a pause, having ended its own side %s", async (when) => {
+    const { client, server } = await startRig(name).pair({ data: (self) => self.connection.setReading(false) });
+    if (when === 'before') server.connection.close('half');
+    client.socket.end('last');
+    await server.heard('data');
+    await untilSteady(() => server.events.length, 50);
+    if (when === 'after') server.connection.close('half');
+    await client.readToEnd();
+    await untilSteady(() => server.events.length, 50);
+    expect(server.events).toEqual(['data']);
+    server.connection.setReading(true);
+    await server.heard('close');
+    expect([server.events, server.text, server.failure]).toEqual([['data', 'end', 'close'], 'last', null]);
+  });
+
   it('delivers a whole answer to a peer that is still uploading when it closes', async () => {
     const { client, server } = await startRig(name).pair({
       data(self) {

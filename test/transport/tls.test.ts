@@ -88,6 +88,24 @@ describe.each(transports)('TLS on the %s transport', (name) => {
     expect([server.bytes.equals(LARGE.subarray(0, 300_000)), server.clean]).toEqual([true, true]);
   });
 
+  it.each(['1.2', '1.3'])(
+    "keeps a TLS %s peer's end through a pause, having ended its own side",
+    async (maxVersion) => {
+      const { port, nth } = await listenTls({ maxVersion }, { data: (self) => self.connection.setReading(false) });
+      const client = await connectTls(port, { ...TRUSTING, allowHalfOpen: true });
+      const server = await (await nth(0)).heard('secure');
+      server.connection.close('half');
+      await client.readToEnd();
+      client.socket.end('last');
+      await server.heard('data');
+      await untilSteady(() => server.events.length, 50);
+      expect(server.events).toEqual(['secure', 'data']);
+      server.connection.setReading(true);
+      await server.heard('close');
+      expect([server.events.slice(2), server.text, server.failure]).toEqual([['end', 'close'], 'last', null]);
+    },
+  );
+
   it('tells an end without the closing alert from one with it', async () => {
     const { port, nth } = await listenTls({}, {});
     const socket = connectTcp(port, '127.0.0.1');

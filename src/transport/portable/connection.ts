@@ -22,7 +22,7 @@ import {
   POISON_LENT_BYTES,
 } from '../tuning.ts';
 import { isSlab, slabFor } from './buffers.ts';
-import { handleOf, type StreamHandle } from './internals.ts';
+import { handleOf, outliveBothEnds, type StreamHandle } from './internals.ts';
 import { Sender } from './sender.ts';
 import { describeTls, type PortableClientContext, type PortableServerContext } from './tls.ts';
 
@@ -92,6 +92,7 @@ export class PortableConnection extends Timed implements Connection {
     };
     this.raw = new Socket({ handle, onread, allowHalfOpen: true } as SocketConstructorOpts);
     this.socket = this.raw;
+    outliveBothEnds(this.raw);
     this.raw.setNoDelay(true);
     this.raw.on('end', () => this.onInputEnd(true));
     this.raw.on('error', (error) => this.fail(failureOfError(error)));

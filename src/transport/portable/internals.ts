@@ -17,6 +17,11 @@ export function handleOf(socket: Socket): StreamHandle | null {
   return (socket as unknown as { _handle: StreamHandle | null })._handle;
 }
 
+/** Node destroys a socket that has ended both ways, though its end may not have been passed on. An error still does. */
+export function outliveBothEnds(socket: Socket): void {
+  (socket as unknown as { _readableState: { autoDestroy: boolean } })._readableState.autoDestroy = false;
+}
+
 /** Takes accepted handles before Node wraps them, since only a socket of our own making can read into our buffer. */
 export function interceptAccepts(server: Server, accept: (errno: number, handle: StreamHandle) => void): boolean {
   const handle = (server as unknown as { _handle: { onconnection: unknown } | null })._handle;
