@@ -17,7 +17,12 @@ export class SupervisorLink {
       ping() {},
     };
     this.channel = processChannel(process, this.calls);
-    process.once('disconnect', () => this.calls.stop?.({ force: false, signal: '' }));
+    process.once('disconnect', () => {
+      // A socket whose answer never came would otherwise keep its port until this process ends.
+      for (const handle of [...this.arrived.values()].flat()) handle?.close();
+      this.arrived.clear();
+      this.calls.stop?.({ force: false, signal: '' });
+    });
   }
 
   answer(calls: Omit<PrimaryCalls, 'socket' | 'ping'>): void {

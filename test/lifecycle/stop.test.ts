@@ -1,7 +1,12 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, renameSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { describe, expect, it } from 'vitest';
-import { startInstance } from '../support/instance.ts';
+import { pathToFileURL } from 'node:url';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { serve } from '../support/backends.ts';
+import { BALLAST, startInstance } from '../support/instance.ts';
 import { transports } from '../support/proxy.ts';
 import { oneConnection, send, startApp } from '../support/traffic.ts';
 import { until } from '../support/wait.ts';
@@ -58,6 +63,24 @@ describe('signals', () => {
     app.release();
     expect((await held).status).toBe(200);
     expect(await instance.exited).toBe('SIGKILL');
+  });
+
+  it('frees a port that the supervisor was lending as it died', async () => {
+    const script = `const { SupervisorLink } = await import('${pathToFileURL(join(BALLAST, '../../control/supervisor-link.js'))}');
+      new SupervisorLink().answer({ stop() {} });
+      process.on('message', () => console.log('received'));
+      setInterval(() => {}, 1000);`;
+    const stdio = ['ignore', 'pipe', 'pipe', 'ipc'];
+    const primary = spawn(process.execPath, ['--input-type=module', '-e', script], { stdio });
+    onTestFinished(() => void primary.kill());
+    const { server, port, stop } = await serve(createServer());
+    primary.send({ method: 'socket', argument: 'metrics' }, server._handle);
+    await once(primary.stdout, 'data');
+    await stop();
+    expect(await accepts(port)).toBe(true);
+    primary.disconnect();
+    await until(async () => !(await accepts(port)));
+    expect(primary.exitCode).toBe(null);
   });
 
   it('reopens the log on USR1, and opens a debugger in no process', async () => {
