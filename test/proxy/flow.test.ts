@@ -32,7 +32,7 @@ describe.each(transports)('flow on the %s transport', (transport) => {
     const body = randomBytes(12 * 1024 * 1024);
     const headers = framing === 'length' ? { 'content-length': body.length } : { 'transfer-encoding': 'chunked' };
     const backend = await startBackend((request, response) => request.pipe(response.writeHead(200, headers)));
-    const proxy = await proxyTo(transport, backend);
+    const proxy = await proxyTo(transport, backend, { pool: { timeouts: { idle: '1m' } } });
     for (const round of [0, 1]) {
       expect(digest((await send(proxy.port, { method: 'POST', headers, body })).bytes)).toBe(digest(body));
       expect(await proxy.story(round)).toMatchObject({ cause: null, bytesIn: body.length, bytesOut: body.length });
