@@ -14,6 +14,7 @@ import {
 import { homedir, tmpdir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
 import { MAX_SOCKET_PATH } from '../base/address.ts';
+import { statOfEntry, statOfPath } from '../base/stat.ts';
 import { readTextFile } from '../base/text-file.ts';
 import { expandEnvironment } from './environment.ts';
 
@@ -47,7 +48,7 @@ export function prepareSocket(socket: string, file: string | null): void {
   const standard = defaultSocketPath(file);
   if (socket === standard) {
     makePrivateFolder(dirname(socket));
-    if (lstatSync(socket, { throwIfNoEntry: false })?.isSymbolicLink()) rmSync(socket);
+    if (statOfEntry(socket)?.isSymbolicLink()) rmSync(socket);
     return;
   }
   mkdirSync(dirname(socket), { recursive: true, mode: 0o700 });
@@ -55,7 +56,7 @@ export function prepareSocket(socket: string, file: string | null): void {
   attempt(() => {
     makePrivateFolder(dirname(standard));
     removeDeadLinks(dirname(standard));
-    if (lstatSync(standard, { throwIfNoEntry: false })?.isSymbolicLink()) rmSync(standard);
+    if (statOfEntry(standard)?.isSymbolicLink()) rmSync(standard);
     symlinkSync(socket, standard);
   });
 }
@@ -105,8 +106,8 @@ function otherUsersFolders(): string[] {
 
 function newestSocket(paths: string[]): string | undefined {
   const found = paths.flatMap((path) => {
-    const stats = attempt(() => statSync(path));
-    return stats?.isSocket() && isGuarded(dirname(path)) ? [{ path, made: stats.mtimeMs }] : [];
+    const stats = attempt(() => statOfPath(path));
+    return stats?.isSocket() && isGuarded(dirname(path)) ? [{ path, made: Number(stats.mtimeNs) }] : [];
   });
   return found.sort((a, b) => b.made - a.made)[0]?.path;
 }

@@ -1,6 +1,7 @@
-import { accessSync, constants, statSync } from 'node:fs';
+import { accessSync, constants } from 'node:fs';
 import { dirname } from 'node:path';
 import { codeOf, messageOf } from '../base/errors.ts';
+import { statOfPath } from '../base/stat.ts';
 import { isStdout } from '../telemetry/outlet.ts';
 
 const REASONS: Record<string, string> = {
@@ -13,7 +14,7 @@ const REASONS: Record<string, string> = {
 export function requireWritableLog(destination: string): void {
   if (destination === 'off' || isStdout(destination)) return;
   try {
-    const found = statSync(destination, { throwIfNoEntry: false });
+    const found = statOfPath(destination);
     if (found?.isDirectory()) throw new Error('it is a folder');
     accessSync(found ? destination : dirname(destination), constants.W_OK);
   } catch (error) {

@@ -1,10 +1,11 @@
-import { existsSync, lstatSync, mkdirSync, unlinkSync } from 'node:fs';
+import { existsSync, mkdirSync, unlinkSync } from 'node:fs';
 import net from 'node:net';
 import { dirname } from 'node:path';
 import { getSystemErrorName } from 'node:util';
 import { type Address, MAX_SOCKET_PATH } from '../base/address.ts';
 import { codeOf } from '../base/errors.ts';
 import type { SocketHandle } from '../base/socket-handle.ts';
+import { statOfEntry } from '../base/stat.ts';
 import type { BindRequest } from './protocol.ts';
 
 /** Node has no public way to bind without accepting; its own cluster module uses this one. */
@@ -83,7 +84,7 @@ async function bindPath(path: string, isPrivate: boolean): Promise<Bound> {
 
 /** Removes a socket that a killed process left behind. Anything else at that path is somebody's, and stays. */
 async function removeIfStale(path: string): Promise<void> {
-  const found = lstatSync(path, { throwIfNoEntry: false });
+  const found = statOfEntry(path);
   if (found === undefined) return;
   if (!found.isSocket()) throw failure('ENOTSOCK');
   const answer = await knock(path);

@@ -1,6 +1,7 @@
-import { closeSync, constants, fstatSync, openSync, writeSync } from 'node:fs';
+import { closeSync, constants, openSync, writeSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { isatty } from 'node:tty';
+import { statOfDescriptor } from '../base/stat.ts';
 
 const STDOUT = 1;
 const { O_APPEND, O_CREAT, O_NOCTTY, O_NONBLOCK, O_WRONLY } = constants;
@@ -26,7 +27,7 @@ export function isTerminal(destination: string): boolean {
 /** `destination` is 'stdout' or a path. Throws if it cannot be opened. */
 export function openOutlet(destination: string): Outlet {
   if (!isStdout(destination)) return openPath(destination, O_CREAT);
-  const stats = fstatSync(STDOUT);
+  const stats = statOfDescriptor(STDOUT);
   if (stats.isFile()) return inherited(true, () => {});
   try {
     // The inherited description is shared with other processes, and every fork makes it blocking again.
@@ -38,7 +39,7 @@ export function openOutlet(destination: string): Outlet {
 
 function openPath(path: string, flags: number): Outlet {
   const fd = openSync(path, flags | O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY, 0o640);
-  return { fd, isFile: fstatSync(fd).isFile(), unblock() {}, close: () => closeSync(fd) };
+  return { fd, isFile: statOfDescriptor(fd).isFile(), unblock() {}, close: () => closeSync(fd) };
 }
 
 function inherited(isFile: boolean, unblock: () => void): Outlet {

@@ -1,4 +1,14 @@
-import { cpSync, existsSync, mkdtempSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -37,7 +47,7 @@ export function temporaryFolder(): string {
   return folder;
 }
 
-/** Copies of the built package, and a `current` symlink that picks one. */
+/** Copies of the built package, each dependency linked as pnpm does it, and a `current` symlink that picks one. */
 export function releases() {
   const root = temporaryFolder();
   return {
@@ -45,10 +55,12 @@ export function releases() {
     install(version: string): string {
       const folder = join(root, version);
       for (const part of ['dist', 'config']) cpSync(join(CHECKOUT, part), join(folder, part), { recursive: true });
-      for (const part of ['node_modules', 'build'].filter((name) => existsSync(join(CHECKOUT, name)))) {
+      const manifest = JSON.parse(readFileSync(join(CHECKOUT, 'package.json'), 'utf8'));
+      const packages = Object.keys(manifest.dependencies).map((name) => join('node_modules', name));
+      mkdirSync(join(folder, 'node_modules'));
+      for (const part of [...packages, 'build'].filter((name) => existsSync(join(CHECKOUT, name)))) {
         symlinkSync(join(CHECKOUT, part), join(folder, part));
       }
-      const manifest = JSON.parse(readFileSync(join(CHECKOUT, 'package.json'), 'utf8'));
       writeFileSync(join(folder, 'package.json'), JSON.stringify({ ...manifest, version }));
       symlinkSync(folder, join(root, 'next'));
       renameSync(join(root, 'next'), join(root, 'current'));

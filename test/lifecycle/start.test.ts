@@ -21,6 +21,13 @@ describe('starting', () => {
     expect(stdout).toContain('2 of 2 servers up');
   });
 
+  it('serves metrics where its packages are symlinks and its stdout is a socket', async () => {
+    const installed = releases();
+    installed.install('1.0.0');
+    const instance = await startInstance(poolOf([await startApp('a')]), { program: installed.program });
+    expect(await instance.metrics()).toContain('ballast_build_info{');
+  });
+
   it('keeps the drains of instances without a file apart', async () => {
     const app = await startApp('a');
     const env = { XDG_STATE_HOME: temporaryFolder() };
