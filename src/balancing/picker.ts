@@ -77,8 +77,11 @@ export class Picker implements ServerFilter {
   private warmth(server: Server): number {
     if (server.rampStart <= this.firstRampStart || this.lenient) return 1;
     const now = Date.now();
-    const span = Math.min(this.config.slow_start, Math.max(1, now - this.firstRampStart));
-    return Math.max(RAMP_FLOOR, (now - server.rampStart) / span);
+    const ramp = this.config.slow_start;
+    const warmSince = Math.max(this.firstRampStart, now - ramp);
+    // Without a least span, a head start of a millisecond would bring one server the whole pool's load.
+    const span = Math.max(now - warmSince, ramp * RAMP_FLOOR);
+    return Math.max(RAMP_FLOOR, 1 - (server.rampStart - warmSince) / span);
   }
 
   /** A server in slow start lets most of its turns pass. */

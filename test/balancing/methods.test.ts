@@ -142,10 +142,13 @@ describe.each(METHODS)('%s', (balance) => {
     expect(full).toBeGreaterThan(Math.max(third, 0.28));
   });
 
-  it('serves from servers that are all in slow start', () => {
+  it.each([0, 1, 50])('shares evenly among servers that all began their slow start, %i ms apart', (gap) => {
     const rig = new Rig(THREE, { balance, slow_start: '100s' });
-    for (const name of 'abc') rig.setStatus(name, { upSince: Date.now() });
-    expect(Object.keys(tally(rig.send(300, byKey))).sort()).toEqual(['a', 'b', 'c']);
+    const first = Date.now();
+    vi.spyOn(Date, 'now').mockReturnValue(first + 2 * gap);
+    for (const [index, name] of [...'abc'].entries()) rig.setStatus(name, { upSince: first + index * gap });
+    const served = tally(rig.send(900, byKey));
+    for (const name of 'abc') expect(served[name]).toBeGreaterThan(200);
   });
 
   it('spares the newest of servers that are all in slow start, as after a rolling update', () => {

@@ -1,6 +1,7 @@
 import { onTestFinished } from 'vitest';
 import { Balancer, Claim } from '../../src/balancing/balancer.ts';
 import { formatAddress } from '../../src/base/address.ts';
+import { scramble } from '../../src/base/hash.ts';
 import { configFromObject } from '../../src/config/load.ts';
 import { BlockAllocator } from '../../src/state/blocks.ts';
 import { poolBlocks, readActive, readQueued, writeServerStatus } from '../../src/state/servers.ts';
@@ -13,6 +14,14 @@ export function tally(names) {
   return counts;
 }
 
+/** Until the test ends, chance gives the same series in every run, so that a test of shares cannot fail by luck. */
+function seedChance() {
+  const { random } = Math;
+  let draws = 0;
+  Math.random = () => scramble(++draws) / 2 ** 32;
+  onTestFinished(() => void Object.assign(Math, { random }));
+}
+
 /** The balancers of several threads over one pool's shared memory. `servers` maps a name to its keys. */
 export class Rig {
   allocator = new BlockAllocator();
@@ -21,6 +30,7 @@ export class Rig {
   #turn = 0;
 
   constructor(servers, pool = {}, threads = 3) {
+    seedChance();
     const onEjection = (event) => this.ejections.push(event);
     this.threads = Array.from(
       { length: threads },
