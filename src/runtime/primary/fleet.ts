@@ -86,7 +86,7 @@ export class Fleet {
   /** Starts every process with its threads. They serve nothing until the first `apply`. */
   async start(): Promise<ServingMember[]> {
     const members = Array.from({ length: this.config.processes }, (_, slot) => this.roll.fork(slot));
-    await Promise.all(members.map((member) => this.startThreads(member, false)));
+    await Promise.all(members.map((member) => this.startThreads(member)));
     return members;
   }
 
@@ -236,9 +236,9 @@ export class Fleet {
     return Promise.all(this.withRole('serving').map((member) => member.ask(method, argument)));
   }
 
-  private async startThreads(member: ServingMember, urgent: boolean): Promise<void> {
+  private async startThreads(member: ServingMember): Promise<void> {
     const { workers: threads, transport: choice } = this.config;
-    const transport = await member.ask('start', { slot: member.identity.slot, threads, transport: choice, urgent });
+    const transport = await member.ask('start', { slot: member.identity.slot, threads, transport: choice });
     if (transport === undefined) throw new Error(`a serving process ${member.fate ?? 'ended'} as it started`);
     this.transport = transport;
   }
@@ -368,7 +368,7 @@ export class Fleet {
     try {
       member = this.roll.fork(slot);
       const members = [member];
-      await this.startThreads(member, true);
+      await this.startThreads(member);
       await this.lock.run(async () => {
         if (!this.replacing) throw new Error('no longer wanted');
         await this.prepare(members, this.owner.plan());

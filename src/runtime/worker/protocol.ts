@@ -35,8 +35,6 @@ export interface Assignment {
   slot: number;
   threads: number;
   transport: Config['transport'];
-  /** It replaces a process that died, so clients are waiting. */
-  urgent: boolean;
 }
 
 export interface TransportInUse {

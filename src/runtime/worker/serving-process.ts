@@ -25,7 +25,6 @@ import { INSTANCE_VARIABLE, socketName } from './protocol.ts';
 import { SharedMemory } from './shared-memory.ts';
 import { CHECK_MS, ThreadHandle } from './thread-handle.ts';
 import type { ThreadCalls } from './thread-protocol.ts';
-import { tuneForThreads } from './tuning.ts';
 
 const CLOSE_MS = 1_000;
 const GOODBYE_MS = 5_000;
@@ -55,10 +54,7 @@ export class ServingProcess {
 
   private calls(): ServingCalls {
     return {
-      preload: (threads) => {
-        tuneForThreads();
-        this.loadThreads(threads);
-      },
+      preload: (threads) => this.loadThreads(threads),
       start: (assignment) => this.start(assignment),
       socket: (binding, handle) => this.takeSocket(binding, handle),
       prepare: ({ plan, certificates }) =>
@@ -118,14 +114,13 @@ export class ServingProcess {
     }
   }
 
-  private async start({ slot, threads: count, transport, urgent }: Assignment): Promise<TransportInUse> {
+  private async start({ slot, threads: count, transport }: Assignment): Promise<TransportInUse> {
     this.identity.slot = slot;
     this.memory = new SharedMemory(count);
     this.limits = new InstanceLimits(process.env[INSTANCE_VARIABLE] ?? String(process.pid), count, {
       onCompany: (paths) => this.tellAll('company', paths),
       onTrouble: (reason) => this.link.channel.tell('limitsUnshared', reason),
     });
-    if (!urgent) tuneForThreads();
     this.loadThreads(count);
     for (const surplus of this.threads.splice(count)) surplus.discard();
     const starts = this.threads.map((thread, index) => {
