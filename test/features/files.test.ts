@@ -8,7 +8,7 @@ import { gunzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { nameOf, pathOf } from '../../src/features/files/names.ts';
-import { parseRanges } from '../../src/features/files/response.ts';
+import { parseRanges } from '../../src/net/message/ranges.ts';
 import { NativeConnection } from '../../src/net/transport/native/connection.ts';
 import { errorsOf, loader, SMALLEST } from '../config/support.ts';
 import { startSite } from '../proxy/routing/client.ts';

@@ -20,6 +20,7 @@ import {
   LAST_MODIFIED,
   RANGE,
 } from '../../net/message/names.ts';
+import { contentRange, parseRanges } from '../../net/message/ranges.ts';
 import { joined } from './directives.ts';
 import { named } from './stored-head.ts';
 
@@ -83,19 +84,18 @@ export function makeNotModified(request: Head, response: Head): boolean {
 /** Turns a 200 of known length into a 206 or a 416, and returns the part to send. Null leaves it whole. */
 export function makePartial(request: Head, response: Head): [from: number, to: number] | null {
   const size = response.contentLength;
-  const [, first, last] = /^bytes=[ \t]*(\d*)-(\d*)$/i.exec(joined(request, RANGE) ?? '') ?? [];
-  if (response.status !== 200 || size <= 0 || !(first || last) || !isStillSame(request, response)) return null;
-  if (first && last && Number(last) < Number(first)) return null;
-  const from = first ? Number(first) : Math.max(0, size - Number(last));
-  const to = first && last ? Math.min(size, Number(last) + 1) : size;
-  const satisfiable = from < size;
-  for (const name of satisfiable ? OF_THE_WHOLE : [...OF_THE_WHOLE, ...OF_THE_BODY, CACHE_CONTROL, EXPIRES]) {
+  if (response.status !== 200 || size <= 0 || !isStillSame(request, response)) return null;
+  const ranges = parseRanges(joined(request, RANGE) ?? '', size);
+  if (ranges === null || ranges.length > 1) return null;
+  const range = ranges.at(0);
+  for (const name of range ? OF_THE_WHOLE : [...OF_THE_WHOLE, ...OF_THE_BODY, CACHE_CONTROL, EXPIRES]) {
     response.removeNamed(name);
   }
-  response.setStatus(satisfiable ? 206 : 416);
-  response.add(CONTENT_RANGE, `bytes ${satisfiable ? `${from}-${to - 1}` : '*'}/${size}`);
-  response.setContentLength(satisfiable ? to - from : 0);
-  return satisfiable ? [from, to] : [0, 0];
+  const { start, end } = range ?? { start: 0, end: 0 };
+  response.setStatus(range ? 206 : 416);
+  response.add(CONTENT_RANGE, contentRange(range, size));
+  response.setContentLength(end - start);
+  return [start, end];
 }
 
 function isUnchanged(request: Head, response: Head): boolean {

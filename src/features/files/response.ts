@@ -19,19 +19,12 @@ import {
   RANGE,
   VARY,
 } from '../../net/message/names.ts';
+import { contentRange, parseRanges, type Range } from '../../net/message/ranges.ts';
 import { FixedHead } from './fixed-head.ts';
 import type { Found, Version } from './version.ts';
 
-/** Bytes of the file, without `end`. */
-export interface Range {
-  start: number;
-  end: number;
-}
-
 export type Part = Range | Buffer;
 
-/** More ranges than this, or ranges that add up to more than the file, get the whole file. */
-const MOST_RANGES = 64;
 const LOWER_I = 0x69;
 const LOWER_R = 0x72;
 const DASH = 0x2d;
@@ -116,40 +109,16 @@ function wantedRanges(request: Head, version: Version, tag: string): Range[] | n
   return parseRanges(text, version.size);
 }
 
-/** Null to ignore the field; empty if no range can be met. */
-export function parseRanges(text: string, size: number): Range[] | null {
-  const specs = /^bytes=/i.test(text)
-    ? text
-        .slice(6)
-        .split(',')
-        .map((spec) => spec.trim())
-        .filter(Boolean)
-    : [];
-  if (specs.length === 0 || specs.length > MOST_RANGES) return null;
-  const ranges: Range[] = [];
-  for (const spec of specs) {
-    const [, first = '', last = ''] = /^(\d*)-(\d*)$/.exec(spec) ?? [];
-    if (first === '' ? last === '' : last !== '' && Number(last) < Number(first)) return null;
-    // An empty file has a suffix, but no Content-Range could name it.
-    if (first === '' && size === 0) return null;
-    const start = first === '' ? Math.max(0, size - Number(last)) : Number(first);
-    const end = first === '' || last === '' ? size : Math.min(size, Number(last) + 1);
-    if (start < end) ranges.push({ start, end });
-  }
-  return ranges.reduce((sum, { start, end }) => sum + end - start, 0) > size ? null : ranges;
-}
-
 function describeRanges(ranges: Range[], type: string, size: number, response: Head): Part[] {
-  const named = ({ start, end }: Range) => `bytes ${start}-${end - 1}/${size}`;
   response.status = ranges.length === 0 ? 416 : 206;
   if (ranges.length < 2) {
-    response.add(CONTENT_RANGE, ranges.length === 0 ? `bytes */${size}` : named(ranges[0]));
+    response.add(CONTENT_RANGE, contentRange(ranges.at(0), size));
     for (const { start, end } of ranges) describeBody(response, type, end - start);
     return ranges;
   }
   const boundary = randomUUID();
   const parts = ranges.flatMap((range): Part[] => [
-    Buffer.from(`\r\n--${boundary}\r\nContent-Type: ${type}\r\nContent-Range: ${named(range)}\r\n\r\n`),
+    Buffer.from(`\r\n--${boundary}\r\nContent-Type: ${type}\r\nContent-Range: ${contentRange(range, size)}\r\n\r\n`),
     range,
   ]);
   parts.push(Buffer.from(`\r\n--${boundary}--\r\n`));

@@ -5,9 +5,10 @@ import { reportDeferredBug, Timed } from '../../base/deadlines.ts';
 import { codeOf } from '../../base/errors.ts';
 import type { Cause } from '../../net/message/causes.ts';
 import { GrpcCode } from '../../net/message/grpc.ts';
+import type { Range } from '../../net/message/ranges.ts';
 import { NO_SERVER_EVENTS, type ServerEvents } from '../../net/message/stream.ts';
 import { DISK_CROWDED, DISK_SILENT, DISK_TIMEOUT_MS, queueForDisk } from '../../proxy/disk-wait.ts';
-import type { Part, Range } from './response.ts';
+import type { Part } from './response.ts';
 import { CHANGED, type Source } from './source.ts';
 
 const PIECE = 128 * 1024;

@@ -55,6 +55,8 @@ describe.each(transports)('a cache (%s)', (transport) => {
     expect(first.bytes.equals(body.subarray(1000, 66_001))).toBe(true);
     expect((await get('/', { range: 'bytes=-5' })).bytes).toEqual(body.subarray(-5));
     expect((await get('/', { range: 'bytes=70000-' })).status).toBe(416);
+    expect((await get('/', { range: 'bytes=0-1, 70000-' })).bytes).toEqual(body.subarray(0, 2));
+    expect((await get('/', { range: 'bytes=0-1, 5-6' })).bytes.equals(body)).toBe(true);
     expect((await get('/', { range: 'bytes=0-1', 'if-range': '"b"' })).bytes.equals(body)).toBe(true);
     expect((await get('/', { 'if-none-match': '"x", W/"a"' })).status).toBe(304);
     expect((await get('/other', { 'if-none-match': '"a"' })).status).toBe(304);
