@@ -256,6 +256,25 @@ describe('oidc', () => {
     expect(statuses).toEqual([502, 502, 302]);
   });
 
+  it.each(['first', 'last'])(
+    'holds only its own route to a max_age, as the %s of two with one client',
+    async (place) => {
+      const { provider, browser } = await start((oidc) => {
+        const strict = { match: { path: '/admin' }, oidc: { ...oidc, parameters: { max_age: '600' } } };
+        const lax = { match: { path: '/' }, oidc };
+        return place === 'first' ? [strict, lax] : [lax, strict];
+      });
+      provider.user.auth_time = nowSeconds() - 3600;
+      expect((await browser.signIn(provider, '/admin')).status).toBe(502);
+      await browser.signIn(provider);
+      expect([await browser.status(), await browser.status('/admin')]).toEqual([200, 302]);
+      provider.user.auth_time = nowSeconds();
+      await browser.signIn(provider, '/admin');
+      later(2 * MINUTE);
+      expect([await browser.status(), await browser.status('/admin'), provider.renewals]).toEqual([200, 200, 1]);
+    },
+  );
+
   it('takes "temporarily_unavailable" for no refusal of a renewal', async () => {
     const { provider, browser } = await start();
     await browser.signIn(provider);

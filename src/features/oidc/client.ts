@@ -21,6 +21,8 @@ export interface Attempt {
   state: string;
   nonce: string;
   verifier: string;
+  /** Of the route that began it. Another route of the same client may be the one that completes it. */
+  maxAge?: number;
 }
 
 export class Client {
@@ -68,10 +70,8 @@ export class Client {
     }).href;
   }
 
-  redeem(callback: URL, { state, nonce, verifier }: Attempt): Promise<Tokens> {
+  redeem(callback: URL, { state, nonce, verifier, maxAge }: Attempt): Promise<Tokens> {
     // A user can take `max_age` out of the URL, so the ID token must show that it was heeded.
-    const { max_age } = this.config.parameters;
-    const maxAge = max_age === undefined ? undefined : Number(max_age);
     const checks = { expectedState: state, expectedNonce: nonce, pkceCodeVerifier: verifier, maxAge };
     return this.use((known) => openid.authorizationCodeGrant(known, callback, checks));
   }

@@ -12,7 +12,7 @@ import { Jar } from './cookies.ts';
 import { originOf, type Realm, safeUri } from './realm.ts';
 import { noteOffer, renew } from './renewal.ts';
 import { NOT_ALLOWED, NOT_SIGNED_IN, redirect, withCookies } from './replies.ts';
-import { addNeeds, covers, isAllowed, type Needs, type Session } from './session.ts';
+import { addNeeds, covers, isAllowed, meetsMaxAge, type Needs, type Session } from './session.ts';
 
 const ACCEPT = new FieldName('Accept');
 const FETCH_DEST = new FieldName('Sec-Fetch-Dest');
@@ -64,7 +64,7 @@ export class Gate {
     const known = visitors.get(this.owner, cookie.hold(sealed));
     if (known !== undefined) return known;
     const session = this.realm.open(sealed);
-    if (session === null || !covers(session, this.needs)) return null;
+    if (session === null || !covers(session, this.needs) || !meetsMaxAge(session, this.config)) return null;
     const visitor = this.visitorOf(session);
     visitors.set(this.owner, cookie, visitor);
     return visitor;

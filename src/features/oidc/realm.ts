@@ -15,7 +15,7 @@ import { type Attempt, Client, type Tokens } from './client.ts';
 import { Jar, MAX_PARTS, PART_BYTES } from './cookies.ts';
 import { Ledger } from './ledger.ts';
 import { failureOf, NO_ATTEMPT, redirect, withCookies } from './replies.ts';
-import { type Needs, pick, randomId, type Session, shorten } from './session.ts';
+import { maxAgeOf, type Needs, pick, randomId, type Session, shorten } from './session.ts';
 
 const ATTEMPT_MS = 1_800_000;
 /** For a provider that names no expiry. */
@@ -77,7 +77,8 @@ export class Realm {
   async begin(call: Call): Promise<Reply> {
     if (call.host() === '') return failureReply('bad_request', 400, 'a sign-in needs a Host field');
     const jar = new Jar(call, this.id);
-    const attempt = { state: randomState(), nonce: randomNonce(), verifier: randomPKCECodeVerifier() };
+    const maxAge = maxAgeOf(this.config);
+    const attempt = { state: randomState(), nonce: randomNonce(), verifier: randomPKCECodeVerifier(), maxAge };
     const seal = (back: string) => this.attempts.close({ ...attempt, until: Date.now() + ATTEMPT_MS, back });
     const back = safeUri(call);
     const whole = seal(back);
@@ -134,7 +135,8 @@ export class Realm {
     if (url.searchParams.get('error_description') === 'authentication_expired') return redirect(origin + attempt.back);
     const tokens = await this.client.redeem(url, attempt);
     const claims = (await this.client.claimsOf(tokens, this.needs)) ?? {};
-    const session = this.advance({ id: randomId(), since: Date.now(), ...pick(claims, this.needs) }, tokens);
+    const { maxAge } = attempt;
+    const session = this.advance({ id: randomId(), since: Date.now(), maxAge, ...pick(claims, this.needs) }, tokens);
     if (session === null) return TOO_LARGE;
     const reply = redirect(origin + attempt.back);
     const cookies = this.cookiesOf(session, jar).map((cookie) => [SET_COOKIE, cookie] as const);

@@ -15,6 +15,8 @@ export interface Session {
   readonly claims: Claims;
   /** The claims that were looked for. Of a list that was too long, each value that was, as `name=value`. */
   readonly sought: string[];
+  /** The `max_age` that the sign-in was held to. */
+  readonly maxAge?: number;
   readonly refreshToken?: string;
   /** The provider may want it back at sign-out. */
   readonly idToken?: string;
@@ -62,6 +64,15 @@ export function covers({ sought }: Session, needs: Needs): boolean {
   return [...needs].every(
     ([name, values]) => sought.includes(name) || ['', ...values].every((value) => sought.includes(`${name}=${value}`)),
   );
+}
+
+export function maxAgeOf({ parameters: { max_age } }: OidcConfig): number | undefined {
+  return max_age === undefined ? undefined : Number(max_age);
+}
+
+/** False for a session from a route that asks less of a sign-in. */
+export function meetsMaxAge({ maxAge = Number.POSITIVE_INFINITY }: Session, config: OidcConfig): boolean {
+  return maxAge <= (maxAgeOf(config) ?? Number.POSITIVE_INFINITY);
 }
 
 export function isAllowed({ claims }: Session, allow: OidcConfig['allow']): boolean {
