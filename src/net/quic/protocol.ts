@@ -67,7 +67,6 @@ export const enum Code {
   NoError = 0x100,
   InternalError = 0x102,
   ExcessiveLoad = 0x107,
-  RequestRejected = 0x10b,
   RequestCancelled = 0x10c,
   MessageError = 0x10e,
 }

@@ -133,8 +133,8 @@ describe.runIf(hasHttp3())('a listener with HTTP/3', () => {
     await until(async () => (await send(session)).json().headers['x-forwarded-for'] === '127.0.0.5');
     session.moveTo('127.0.0.9');
     void send(session);
-    await until(() => session.ending);
-    expect((await failure(2)).cause).toBe('denied');
+    // H3_REQUEST_REJECTED would tell the client that it may repeat what a server has already seen.
+    expect([(await until(() => session.ending)).code, (await failure(2)).cause]).toEqual([0x10c, 'denied']);
   });
 
   it('counts its connections together with those over TCP', async () => {

@@ -233,8 +233,9 @@ export class Http3Session extends Timed implements Session, ConnectionEvents, St
 
   private turnsAway(objection: Objection | null): boolean {
     if (objection === null) return false;
+    // Not H3_REQUEST_REJECTED: a client that has moved may have requests at a server, and would repeat them (RFC 9114 §4.1.1).
     this.fail(
-      objection.cause === 'denied' ? Code.RequestRejected : Code.ExcessiveLoad,
+      objection.cause === 'denied' ? Code.RequestCancelled : Code.ExcessiveLoad,
       objection.cause,
       objection.detail,
     );
