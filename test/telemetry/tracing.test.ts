@@ -342,7 +342,9 @@ describe("OpenTelemetry's variables", () => {
     const said = load('tracing: true').warnings.map(({ message }) => message);
     expect(said).toEqual([expect.stringMatching(/HEADERS is ignored/), expect.stringMatching(/PROTOCOL is ignored/)]);
     expect(said.join()).not.toContain('hunter2');
-    setVariables({ SDK_DISABLED: 'true' });
+    setVariables({ SDK_DISABLED: 'on' });
+    expect(load('tracing: true').config.tracing).not.toBe(null);
+    setVariables({ SDK_DISABLED: 'True' });
     expect(load('tracing: true').config.tracing).toBe(null);
   });
 });

@@ -49,7 +49,7 @@ function pairs(names: z.ZodType<string>, values: z.ZodType<string>): z.ZodType<R
 export function buildTracing({ tracing: entry }: ConfigFile, context: Context): TracingConfig | null {
   if (entry === null) return null;
   const variables = new Variables(context);
-  if (variables.get('SDK_DISABLED', s.boolean)) return null;
+  if (variables.get('SDK_DISABLED', s.choice(['true', 'false'])) === 'true') return null;
   if (variables.get('TRACES_EXPORTER', s.choice(['otlp', 'none'])) === 'none') return null;
   const sampler = samplerOf(variables);
   const url = urlOf(entry.endpoint, variables);
