@@ -275,6 +275,32 @@ describe('oidc', () => {
     },
   );
 
+  it.each([
+    ['10s', '1h'],
+    [undefined, '1h'],
+    ['10s', undefined],
+  ])("renews by a route's own refresh of %s, beside a route with %s", async (often, seldom) => {
+    const { provider, browser } = await start((oidc) => [
+      { match: { path: '/' }, oidc: { ...oidc, ...(seldom && { refresh: seldom }) } },
+      { match: { path: '/admin' }, oidc: { ...oidc, ...(often && { refresh: often }) } },
+    ]);
+    await browser.signIn(provider, '/admin');
+    provider.tokens.clear();
+    later(often ? 20_000 : 2 * MINUTE);
+    expect([await browser.status(), await browser.status('/admin')]).toEqual([200, 302]);
+  });
+
+  it('logs in the words of the provider why it renews no session', async () => {
+    const { provider, site, browser } = await start();
+    const logged = vi.spyOn(site.proxy.telemetry, 'event').mockReturnValue();
+    await browser.signIn(provider);
+    provider.refusal = { error: 'invalid_grant', error_description: `${[...provider.tokens]} is too old` };
+    later(2 * MINUTE);
+    await until(async () => (await browser.status()) === 302);
+    const reason = 'the identity provider said invalid_grant: REDACTED is too old';
+    expect(logged).toHaveBeenCalledWith('info', 'session not renewed', { reason });
+  });
+
   it('takes "temporarily_unavailable" for no refusal of a renewal', async () => {
     const { provider, browser } = await start();
     await browser.signIn(provider);

@@ -12,7 +12,7 @@ import { Jar } from './cookies.ts';
 import { originOf, type Realm, safeUri } from './realm.ts';
 import { noteOffer, renew } from './renewal.ts';
 import { NOT_ALLOWED, NOT_SIGNED_IN, redirect, withCookies } from './replies.ts';
-import { addNeeds, covers, isAllowed, meetsMaxAge, type Needs, type Session } from './session.ts';
+import { addNeeds, covers, isAllowed, isDue, meetsMaxAge, type Needs, type Session } from './session.ts';
 
 const ACCEPT = new FieldName('Accept');
 const FETCH_DEST = new FieldName('Sec-Fetch-Dest');
@@ -55,7 +55,7 @@ export class Gate {
     const { realm } = this;
     const visitor = this.recognise(new Jar(call, realm.id).session);
     if (visitor === null || !realm.isLive(visitor.session)) return this.turnAway(call);
-    if (Date.now() >= visitor.session.due) return this.checkRenewed(call, visitor.session);
+    if (isDue(visitor.session, this.config)) return this.checkRenewed(call, visitor.session);
     realm.client.discover(WATCH_MS);
     return vouchFor(call, visitor) ?? visitor.refusal;
   }

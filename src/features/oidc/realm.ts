@@ -112,12 +112,13 @@ export class Realm {
   advance(before: Omit<Session, 'turn' | 'due'>, tokens: Tokens): Session | null {
     const { exp, iat } = tokens.claims() ?? {};
     const terms = [tokens.expires_in, exp && iat && exp - iat].filter((seconds) => seconds !== undefined);
-    const term = this.config.refresh ?? 1000 * Math.max(1, terms.length > 0 ? Math.min(...terms) : DEFAULT_TERM_S);
+    const term = 1000 * Math.max(1, terms.length > 0 ? Math.min(...terms) : DEFAULT_TERM_S);
     const fits = (session: Session, parts: number) => this.sessions.close(session).length <= parts * PART_BYTES;
     const whole: Session = {
       ...before,
       turn: randomId(),
-      due: Date.now() + term,
+      due: Date.now() + (this.config.refresh ?? term),
+      grant: [Date.now(), term],
       refreshToken: tokens.refresh_token ?? before.refreshToken,
       idToken: tokens.id_token ?? before.idToken,
     };

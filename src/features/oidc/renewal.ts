@@ -1,11 +1,11 @@
 /** Asks the provider whether a session that is due may go on. Only its "no" ends one. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../../base/errors.ts';
 import { within } from '../../base/timeout.ts';
 import { ProviderDown } from '../identity/provider.ts';
 import { Turn } from './ledger.ts';
 import type { Realm } from './realm.ts';
-import { pick, type Session } from './session.ts';
+import { reasonOf } from './replies.ts';
+import { isDue, pick, type Session } from './session.ts';
 
 /** How long a request waits for the provider, and for one that has just failed. The renewal goes on without it. */
 const PATIENCE_MS = 2000;
@@ -35,7 +35,7 @@ export async function renew(session: Session, realm: Realm): Promise<Session | n
   }
   for (let waited = 0; ; waited += POLL_MS) {
     const next = successorOf(session);
-    if (next !== null) return Date.now() < next.due ? next : renew(next, realm);
+    if (next !== null) return isDue(next, config) ? renew(next, realm) : next;
     const turn = ledger.claim(session, MOST_QUESTIONS * config.timeout + 1000);
     if (turn === Turn.Yours) return within(patience, refresh(session, refreshToken, realm), session);
     if (turn === Turn.Over) return null;
@@ -90,7 +90,7 @@ async function refresh(session: Session, token: string, realm: Realm): Promise<S
     const isDown = error instanceof ProviderDown;
     ledger.settle(session, isDown ? Turn.Passing : Turn.Over, RETRY_MS);
     if (isDown) return session;
-    realm.setting.telemetry?.event('info', 'session not renewed', { reason: messageOf(error) });
+    realm.setting.telemetry?.event('info', 'session not renewed', { reason: reasonOf(error, token) });
     return null;
   }
 }

@@ -5,6 +5,7 @@ import { messageOf } from '../../base/errors.ts';
 import { CACHE_CONTROL, CONTENT_TYPE, LOCATION, SET_COOKIE, WWW_AUTHENTICATE } from '../../net/message/names.ts';
 import type { Reply } from '../../net/message/reply.ts';
 import { failureReply } from '../../proxy/replies.ts';
+import { REDACTED } from '../../telemetry/redact.ts';
 import { ProviderDown } from '../identity/provider.ts';
 
 const LONGEST_REASON = 300;
@@ -44,16 +45,23 @@ export function withCookies(reply: Reply, cookies: string[]): Reply {
 export function failureOf(error: unknown): Reply {
   if (error instanceof ProviderDown) return error.reply;
   if (error instanceof AuthorizationResponseError || error instanceof ResponseBodyError) {
-    const said = [error.error, error.error_description].filter(Boolean).join(': ').slice(0, LONGEST_REASON);
     const status = USERS_ERRORS.get(error.error);
-    return failureReply(status ? 'denied' : 'auth_failed', status ?? 502, `the identity provider said ${said}`);
+    return failureReply(status ? 'denied' : 'auth_failed', status ?? 502, wordsOf(error).slice(0, LONGEST_REASON));
   }
+  const lead = error instanceof WWWAuthenticateChallengeError ? '' : "the identity provider's answer is not valid: ";
+  return failureReply('auth_failed', 502, lead + wordsOf(error));
+}
+
+/** Why a renewal threw this. A provider may quote the token that it has refused. */
+export function reasonOf(error: unknown, refreshToken: string): string {
+  return wordsOf(error).replaceAll(refreshToken, REDACTED).slice(0, LONGEST_REASON);
+}
+
+/** openid-client's own messages name only the kind of error. */
+function wordsOf(error: unknown): string {
+  if (error instanceof AuthorizationResponseError || error instanceof ResponseBodyError)
+    return `the identity provider said ${[error.error, error.error_description].filter(Boolean).join(': ')}`;
   if (error instanceof WWWAuthenticateChallengeError)
-    return failureReply(
-      'auth_failed',
-      502,
-      `the identity provider refused client_id or client_secret (${error.status})`,
-    );
-  const reason = error instanceof Error && error.cause instanceof Error ? error.cause : error;
-  return failureReply('auth_failed', 502, `the identity provider's answer is not valid: ${messageOf(reason)}`);
+    return `the identity provider refused client_id or client_secret (${error.status})`;
+  return messageOf(error instanceof Error && error.cause instanceof Error ? error.cause : error);
 }

@@ -11,6 +11,8 @@ export interface Session {
   /** Milliseconds since the epoch: the sign-in, and when the provider is to be asked again. */
   readonly since: number;
   readonly due: number;
+  /** When this turn's tokens came, and for how many milliseconds. Sessions of older releases lack it. */
+  readonly grant?: readonly [at: number, term: number];
   /** By the names that the config uses. `email` is here only if it was verified. */
   readonly claims: Claims;
   /** The claims that were looked for. Of a list that was too long, each value that was, as `name=value`. */
@@ -64,6 +66,11 @@ export function covers({ sought }: Session, needs: Needs): boolean {
   return [...needs].every(
     ([name, values]) => sought.includes(name) || ['', ...values].every((value) => sought.includes(`${name}=${value}`)),
   );
+}
+
+/** `due` is by the route that wrote the session, and this one may ask more often. */
+export function isDue({ due, grant }: Session, { refresh }: OidcConfig): boolean {
+  return Date.now() >= (grant === undefined ? due : Math.min(due, grant[0] + (refresh ?? grant[1])));
 }
 
 export function maxAgeOf({ parameters: { max_age } }: OidcConfig): number | undefined {
