@@ -290,6 +290,24 @@ describe('oidc', () => {
     expect([await browser.status(), await browser.status('/admin')]).toEqual([200, 302]);
   });
 
+  it("hands no provider another's code, where they share a callback", async () => {
+    const [other, third] = [await startProvider(), await startProvider()];
+    const { provider, browser } = await start((oidc) => [
+      { match: { path: '/' }, oidc },
+      { match: { path: '/other' }, oidc: other.oidc },
+      { match: { path: '/third' }, oidc: { ...third.oidc, callback: '/third/back' } },
+    ]);
+    const naming = async (issuer) => {
+      const callback = provider.authorize((await browser.open('/')).headers.location);
+      return browser.status(issuer === null ? callback : `${callback}&iss=${encodeURIComponent(issuer)}`);
+    };
+    expect([await naming(null), await naming(''), await naming(other.oidc.issuer)]).toEqual([502, 502, 502]);
+    expect(provider.tokens.size).toBe(0);
+    expect([await naming(provider.oidc.issuer), await browser.status()]).toEqual([302, 200]);
+    await browser.signIn(third, '/third');
+    expect(await browser.status('/third')).toBe(200);
+  });
+
   it('logs in the words of the provider why it renews no session', async () => {
     const { provider, site, browser } = await start();
     const logged = vi.spyOn(site.proxy.telemetry, 'event').mockReturnValue();

@@ -21,6 +21,11 @@ const ATTEMPT_MS = 1_800_000;
 /** For a provider that names no expiry. */
 const DEFAULT_TERM_S = 300;
 const TOO_LARGE = failureReply('auth_failed', 502, "the user's claims and refresh token do not fit in the cookies");
+const UNNAMED = failureReply(
+  'auth_failed',
+  502,
+  'several identity providers share this callback, and one sent no "iss": give each its own "callback"',
+);
 
 interface OpenAttempt extends Attempt {
   until: number;
@@ -92,11 +97,13 @@ export class Realm {
   }
 
   /** Takes the browser back from the provider. Null unless this realm sent it there. */
-  complete(call: Call): Promise<Reply> | null {
+  complete(call: Call, isCallbackShared: boolean): Promise<Reply> | Reply | null {
     const jar = new Jar(call, this.id);
     const [state = ''] = call.queryValues('state');
     const attempt = this.attempts.open(jar.attempt(state));
     if (attempt === null || attempt.state !== state || attempt.until < Date.now()) return null;
+    // Or one provider could send the user on to the other, and be handed the other's code (RFC 9700 §4.4).
+    if (isCallbackShared && !call.queryValues('iss')[0]) return withCookies(UNNAMED, [jar.endAttempt(state)]);
     return this.redeem(call, attempt, jar)
       .catch(failureOf)
       .then((reply) => withCookies(reply, [jar.endAttempt(state)]));
@@ -109,7 +116,7 @@ export class Realm {
   }
 
   /** A session's next turn, made to fit its cookies. Null if it cannot be. */
-  advance(before: Omit<Session, 'turn' | 'due'>, tokens: Tokens): Session | null {
+  advance(before: Omit<Session, 'turn' | 'granted' | 'term'>, tokens: Tokens): Session | null {
     const { exp, iat } = tokens.claims() ?? {};
     const terms = [tokens.expires_in, exp && iat && exp - iat].filter((seconds) => seconds !== undefined);
     const term = 1000 * Math.max(1, terms.length > 0 ? Math.min(...terms) : DEFAULT_TERM_S);
@@ -117,8 +124,8 @@ export class Realm {
     const whole: Session = {
       ...before,
       turn: randomId(),
-      due: Date.now() + (this.config.refresh ?? term),
-      grant: [Date.now(), term],
+      granted: Date.now(),
+      term,
       refreshToken: tokens.refresh_token ?? before.refreshToken,
       idToken: tokens.id_token ?? before.idToken,
     };

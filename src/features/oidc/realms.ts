@@ -51,14 +51,14 @@ export class Realms {
     if (!this.paths.has(path)) return null;
     // Where the path is another route's, only a browser with a realm's cookies is answered for.
     const owner = router.find(call);
-    const doors = this.doorsOf(router).filter(
-      (door) => door.serves(call) && (owner === null || owner === door.route || door.realm.knows(call)),
-    );
+    const onHost = this.doorsOf(router).filter((door) => door.serves(call));
+    const doors = onHost.filter((door) => owner === null || owner === door.route || door.realm.knows(call));
+    const issuers = new Set(onHost.flatMap(({ realm: { config } }) => (config.callback === path ? config.issuer : [])));
     const entrances = doors.filter(({ realm }) => realm.config.callback === path);
     const exits = doors.filter(({ realm }) => realm.config.sign_out === path);
     for (const { route, realm } of entrances) {
       call.route = route;
-      const reply = realm.complete(call);
+      const reply = realm.complete(call, issuers.size > 1);
       if (reply !== null) return reply;
     }
     if (exits.length === 0) return entrances.length > 0 ? NO_ATTEMPT : null;

@@ -5,7 +5,7 @@ import { ProviderDown } from '../identity/provider.ts';
 import { Turn } from './ledger.ts';
 import type { Realm } from './realm.ts';
 import { reasonOf } from './replies.ts';
-import { isDue, pick, type Session } from './session.ts';
+import { isDue, pick, type Session, timeLeft } from './session.ts';
 
 /** How long a request waits for the provider, and for one that has just failed. The renewal goes on without it. */
 const PATIENCE_MS = 2000;
@@ -83,7 +83,8 @@ async function refresh(session: Session, token: string, realm: Realm): Promise<S
     if (next === null) throw new Error('the session no longer fits in its cookies');
     if (successors.size >= MAX_SUCCESSORS) successors.delete(successors.keys().next().value as number);
     successors.set(session.turn, { session: next, until: Number.POSITIVE_INFINITY });
-    if (next.refreshToken === token) ledger.settle(session, Turn.Passing, Math.min(GRACE_MS, next.due - Date.now()));
+    if (next.refreshToken === token)
+      ledger.settle(session, Turn.Passing, Math.min(GRACE_MS, timeLeft(next, realm.config)));
     else ledger.settle(session, Turn.Spent, GRACE_MS);
     return next;
   } catch (error) {

@@ -8,11 +8,11 @@ export interface Session {
   /** Random: one for the whole session, and one for each renewal of it. */
   readonly id: number;
   readonly turn: number;
-  /** Milliseconds since the epoch: the sign-in, and when the provider is to be asked again. */
+  /** Milliseconds since the epoch: the sign-in, and when this turn's tokens came. */
   readonly since: number;
-  readonly due: number;
-  /** When this turn's tokens came, and for how many milliseconds. Sessions of older releases lack it. */
-  readonly grant?: readonly [at: number, term: number];
+  readonly granted: number;
+  /** For how many milliseconds those tokens hold. */
+  readonly term: number;
   /** By the names that the config uses. `email` is here only if it was verified. */
   readonly claims: Claims;
   /** The claims that were looked for. Of a list that was too long, each value that was, as `name=value`. */
@@ -68,9 +68,13 @@ export function covers({ sought }: Session, needs: Needs): boolean {
   );
 }
 
-/** `due` is by the route that wrote the session, and this one may ask more often. */
-export function isDue({ due, grant }: Session, { refresh }: OidcConfig): boolean {
-  return Date.now() >= (grant === undefined ? due : Math.min(due, grant[0] + (refresh ?? grant[1])));
+/** Milliseconds until this route asks the provider again. Routes that share the session may differ in that. */
+export function timeLeft({ granted, term }: Session, { refresh }: OidcConfig): number {
+  return granted + (refresh ?? term) - Date.now();
+}
+
+export function isDue(session: Session, config: OidcConfig): boolean {
+  return timeLeft(session, config) <= 0;
 }
 
 export function maxAgeOf({ parameters: { max_age } }: OidcConfig): number | undefined {
