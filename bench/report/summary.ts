@@ -96,6 +96,9 @@ export function losses(rows: Measured[]): string[] {
   ];
 }
 
+/** How Ballast's version begins: its number and its commit. */
+const BUILD = /^\S+ \(([\da-f]{7}[^)]*)\)/;
+
 /** The report has each run's command, commit and load tools. */
 export function setting(rows: Measured[]): string[] {
   const runs = unique(rows.map(({ results }) => results));
@@ -103,11 +106,13 @@ export function setting(rows: Measured[]): string[] {
   const programs = runs.flatMap(({ contenders }) =>
     Object.entries(contenders)
       .filter(([name, { role, missing }]) => !missing && (name === 'ballast' || role === 'peer'))
-      .map(([name, { version, tlsLibrary }]) => [`${name} ${version.replace(/ \(.*\)/, '')}`, tlsLibrary]),
+      .map(([name, { version, tlsLibrary }]) => [`${name} ${version.replace(BUILD, '').trim()}`, tlsLibrary]),
   );
+  const commits = unique(runs.flatMap(({ contenders }) => BUILD.exec(contenders.ballast?.version ?? '')?.[1] ?? []));
   return [
     `Measured ${unique([dates[0], dates.at(-1)]).join(' to ')} on ${unique(runs.map(machineOf)).join('; and on ')}.`,
     `The programs: ${unique(programs.map((parts) => parts.filter(Boolean).join(', '))).join('; ')}.`,
+    ...(commits.length > 1 ? [`The rows are of several commits, which the report names: ${commits.join(', ')}.`] : []),
   ].map(plain);
 }
 
