@@ -55,7 +55,8 @@ function typeOf({ notes, keys, item, value }: Part, key: string): string {
 function defaultOf({ notes: { fallback, needed } }: Part): string {
   if (needed) return 'required';
   const text = fallback === undefined || isMap(fallback) ? '' : [fallback].flat().join(', ');
-  return text === '' ? '' : `\`${text}\``;
+  if (text === '') return '';
+  return text.includes('`') ? `\`\`${text}\`\`` : `\`${text}\``;
 }
 
 function meaningOf(part: Part): string {
