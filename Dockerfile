@@ -27,9 +27,10 @@ COPY config/ballast.yaml config/
 COPY config/docker.yaml /etc/ballast/ballast.yaml
 RUN ln -s /opt/ballast/dist/cli/main.js /usr/local/bin/ballast && install -d -o 65532 -g 65532 -m 700 /var/lib/ballast
 
-# The one place that Ballast writes to: drains, ACME and the admin socket.
+# The one place that Ballast writes to: drains, ACME, the admin socket and large buffered bodies.
 VOLUME /var/lib/ballast
-ENV STATE_DIRECTORY=/var/lib/ballast RUNTIME_DIRECTORY=/var/lib/ballast BALLAST_READY_URL=http://127.0.0.1:9180/ready
+ENV STATE_DIRECTORY=/var/lib/ballast RUNTIME_DIRECTORY=/var/lib/ballast TMPDIR=/var/lib/ballast
+ENV BALLAST_READY_URL=http://127.0.0.1:9180/ready
 # Nothing is installed over an image, so Ballast need not run from a copy of itself.
 ENV BALLAST_RELEASE_DIR=off
 WORKDIR /var/lib/ballast

@@ -7,7 +7,6 @@ services:
     build: ../..
     environment:
       BALLAST_TO: app:80
-      TMPDIR: /var/lib/ballast # Large buffered bodies wait there, and /tmp is read-only.
     ports: ["8080:8080"]
     read_only: true
     cap_drop: [ALL]

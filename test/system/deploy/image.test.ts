@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { tempFolder } from '../../support/folder.ts';
@@ -68,6 +68,13 @@ describe.runIf(hasTool('buildah', 'runc', 'ip', 'curl', 'dpkg-query') && isRoot(
 
     expect(await host.curl('http://127.0.0.1:8080/')).toBe('9001');
     await inside(...image.config.Healthcheck.Test.slice(1));
+
+    const config = join(image.root, 'etc/ballast/ballast.yaml');
+    appendFileSync(config, 'routes: [{ pool: app, buffer: true }]\n');
+    await inside('ballast', 'reload');
+    writeFileSync(join(dir, 'upload'), Buffer.alloc(3_000_000));
+    expect(await host.curl('--data-binary', `@${join(dir, 'upload')}`, 'http://127.0.0.1:8080/')).toBe('9001');
+
     await inside('ballast', 'drain', 'app/127.0.0.1:9001', '--force');
     await inside('ballast', 'upgrade');
     const status = JSON.parse(await inside('ballast', 'status', '--json'));
