@@ -127,6 +127,7 @@ export class Dispatch implements Retryable, Visitor {
       return;
     }
     if (this.speaksAgainstServer(cause, unprocessed, telling)) this.charge(cause);
+    if (unprocessed && !this.replay.whole) this.replay.adopt(this.stream?.takeUnsent?.() ?? null);
     if (this.retry(cause, detail, unprocessed)) return;
     if (cause === 'connect_refused' && this.claim.tried.every((server) => server.down)) {
       // It had only tried its luck with servers that are down.
@@ -157,7 +158,7 @@ export class Dispatch implements Retryable, Visitor {
     else if (this.call.story.cause === 'grpc_error') this.endAttempt('grpc_error', this.call.story.detail, false, now);
     else this.endAttempt(null, '', false, now);
     this.leaveServer();
-    this.replay.drop();
+    this.replay.end();
     this.destination = null;
   }
 

@@ -1,4 +1,5 @@
 import { copyBytes, NO_BYTES } from '../base/bytes.ts';
+import type { Spool } from '../base/spool.ts';
 import type { Head } from '../net/message/head.ts';
 import { NO_SERVER_EVENTS, type ServerEvents, type ServerStream } from '../net/message/stream.ts';
 import { type KeptBody, Resend } from './resend.ts';
@@ -9,6 +10,7 @@ export class Replay {
   whole = true;
   resend: Resend | null = null;
   private kept: KeptBody | null = null;
+  private adopted: Spool | null = null;
   private room = 0;
   private bytes = NO_BYTES;
   private length = 0;
@@ -44,6 +46,15 @@ export class Replay {
     if (this.whole) this.trailers = trailers.clone();
   }
 
+  /** Takes over the whole body from a stream that never sent it. */
+  adopt(spool: Spool | null): void {
+    if (spool === null) return;
+    this.adopted = spool;
+    this.kept = spool;
+    this.length = spool.size;
+    this.whole = true;
+  }
+
   /** Returns false if the stream asks for a pause. */
   sendTo(stream: ServerStream, ended: boolean, events: ServerEvents = NO_SERVER_EVENTS): boolean {
     if (this.kept !== null && this.length > 0) {
@@ -61,6 +72,13 @@ export class Replay {
     if (this.resend === null) return;
     this.resend.stop();
     this.resend = null;
+  }
+
+  /** The request is over. */
+  end(): void {
+    this.drop();
+    this.adopted?.close();
+    this.adopted = null;
   }
 
   drop(): void {

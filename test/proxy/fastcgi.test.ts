@@ -186,6 +186,23 @@ describe.each(transports)('FastCGI on the %s transport', (transport) => {
     expect(servers.flatMap(({ requests }) => requests.map(({ body }) => String(body)))).toEqual(['abcd']);
   });
 
+  it.each([100_000, 3 << 20])('does so with %i bytes too, which is more than a retry keeps', async (size) => {
+    const clock = driveClock();
+    const servers = [await startFastcgi(), await startFastcgi(), await startFastcgi()];
+    const ranked = servers.map(({ address }, priority) => ({ address: { address, priority } }));
+    const client = await connectRaw((await before(ranked)).port);
+    const body = randomBytes(size);
+    client.send(`POST / HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: ${size}\r\n\r\n`);
+    await client.read('100 Continue\r\n\r\n');
+    await until(() => servers[0].connections === 1);
+    clock.expire(50);
+    await until(() => servers[0].sockets.size === 0);
+    await Promise.all([servers[0].stop(), servers[1].stop()]);
+    client.socket.write(body);
+    expect(await client.read(/ok|Gateway/)).toContain(' 200 ');
+    expect(servers[2].requests.map((got) => got.body.equals(body))).toEqual([true]);
+  });
+
   it('refuses a body that is too large, or that it has no place for, and blames no server', async () => {
     const server = await startFastcgi();
     const proxy = await before(server, { body_size: '2MiB' });

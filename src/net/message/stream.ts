@@ -1,4 +1,5 @@
 import type { Connection } from '../../base/connection.ts';
+import type { Spool } from '../../base/spool.ts';
 import type { Cause } from './causes.ts';
 import type { GrpcCode } from './grpc.ts';
 import type { Head } from './head.ts';
@@ -60,6 +61,8 @@ export interface ServerStream extends Stream {
   readonly connection: Connection | null;
   /** The `grpc-status` that the response ended with, set before that end is told. Only HTTP/2 has one. */
   readonly grpcCode?: GrpcCode;
+  /** During `onServerReset`: the request's whole body, if the stream had gathered it and sent none. The taker closes it. */
+  takeUnsent?(): Spool | null;
 }
 
 export interface ServerEvents {

@@ -1,7 +1,7 @@
 import { keepBytes } from '../../../base/bytes.ts';
 import type { CloseMode, Connection, ConnectionHandler, SocketFailure } from '../../../base/connection.ts';
 import { currentTick, Timed } from '../../../base/deadlines.ts';
-import type { SpoolEvents } from '../../../base/spool.ts';
+import type { Spool, SpoolEvents } from '../../../base/spool.ts';
 import type { FastcgiConfig } from '../../../config/model.ts';
 import type { Circumstances, Params } from '../../../net/fastcgi/params.ts';
 import { ResponseReader, type ResponseSink } from '../../../net/fastcgi/reader.ts';
@@ -68,6 +68,7 @@ export class FastcgiStream extends Timed implements ServerStream, ConnectionHand
   private request: Outbound | null = null;
   private script: Script | null = null;
   private upload: Upload | null = null;
+  private unsent: Spool | null = null;
   private connected = false;
   private keeps = false;
   private heard = false;
@@ -150,7 +151,14 @@ export class FastcgiStream extends Timed implements ServerStream, ConnectionHand
 
   spliceInto(): void {}
 
+  takeUnsent(): Spool | null {
+    const { unsent } = this;
+    this.unsent = null;
+    return unsent;
+  }
+
   release(): void {
+    this.takeUnsent()?.close();
     this.logStderr();
     this.events = NO_SERVER_EVENTS;
     this.request = null;
@@ -345,6 +353,10 @@ export class FastcgiStream extends Timed implements ServerStream, ConnectionHand
   private fail(cause: Cause, detail: string, unprocessed = this.state < State.Asked): void {
     if (this.state === State.Closed) return;
     const answered = this.state >= State.Answered;
+    if (this.state === State.Redialling) {
+      this.unsent = this.upload?.spool ?? null;
+      this.upload = null;
+    }
     this.close(this.state === State.Asked || this.state === State.Answering ? 'reset' : 'finish');
     if (!answered) this.events.onServerReset(cause, detail, unprocessed);
   }
