@@ -42,6 +42,8 @@ export function mayRetry(
   if (!hasAttemptLeft(request, policy.attempts, unprocessed)) return Retry.No;
   if (cause === 'server_error') return policy.on.includes(status) ? Retry.Budgeted : Retry.No;
   if (cause === 'response_timeout') return policy.on.includes(cause) ? Retry.Budgeted : Retry.No;
+  // A server that speaks another protocol shows it before it is sent anything.
+  if (cause === 'bad_response' && unprocessed) return Retry.Free;
   if (!causes[cause].retryable) return Retry.No;
   return unprocessed || cause === 'server_down' ? Retry.Free : Retry.Budgeted;
 }

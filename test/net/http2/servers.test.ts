@@ -188,6 +188,11 @@ describe.each(transports)('HTTP/2 to servers on the %s transport', (transport) =
     expect([(await patient).text, backend.connections > 1]).toEqual(['patient', true]);
   });
 
+  it('moves a POST off a server that speaks no HTTP/2', async () => {
+    const { ask } = await start([await startBackend(), await startHttp2Backend(echo)]);
+    for (let i = 0; i < 2; i++) expect((await ask({ method: 'POST', body: 'once' })).status).toBe(200);
+  });
+
   it('says why when a server speaks no HTTP/2, and sends it no request', async () => {
     const plain = await startBackend();
     const first = await start(plain);
