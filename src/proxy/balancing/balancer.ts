@@ -163,11 +163,11 @@ export class Balancer implements QueueHost {
     this.onEjection({ pool: this.name, address: server.address, until: ejectedUntil, ejections, cause });
   }
 
-  /** For a request that has nothing to lose, a server that is out of service or not yet probed will do. */
   knows(stickyToken: string): boolean {
     return this.byToken.has(stickyToken);
   }
 
+  /** For a request that has nothing to lose, a server that is out of service or not yet probed will do. */
   hasUntried(claim: Claim): boolean {
     const { tried, lost } = claim;
     this.keepCurrent();
@@ -251,7 +251,8 @@ export class Balancer implements QueueHost {
   /** Whether a request that no server takes is still within `retry.wait`. */
   private mayWait(claim: Claim): boolean {
     const { wait } = this.config.retry;
-    if (wait === 0 || this.retired) return false;
+    // No server will join a pool that has left the config, but one of its own may return.
+    if (wait === 0 || (this.retired && this.servers.length === 0)) return false;
     const now = performance.now();
     claim.strandedAt ||= now;
     return lessStalls(now - claim.strandedAt, now) < wait;
