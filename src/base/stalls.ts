@@ -79,6 +79,12 @@ export function unstalledNow(): number {
   return now - stalls.stalledMs;
 }
 
+/** All that this thread has lost, with a stall that has only just ended. */
+export function totalStalledMs(): number {
+  stalls.observe(performance.now());
+  return stalls.stalledMs;
+}
+
 /** What a peer can be held to, of a span of `ms` that ended at a reading of `performance.now()`. */
 export function lessStalls(ms: number, endedAt: number): number {
   return Math.max(0, ms - stalls.stalledBetween(endedAt - ms, endedAt));

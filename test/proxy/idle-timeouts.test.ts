@@ -28,6 +28,11 @@ async function startImpatient(transport, timeoutMs, fields = '') {
     timeoutMs,
     settled,
     post: async () => (await send(proxy.port, { method: 'POST' })).status,
+    /** The server gives up its connections meanwhile, and Ballast has not yet read of that. */
+    async stall(ms) {
+      await clock.stall(ms);
+      for (const socket of backend.sockets) lastUse.set(socket, Number.NEGATIVE_INFINITY);
+    },
     async wait(ms) {
       for (let left = ms; left > 0; ) {
         await settled();
@@ -72,6 +77,16 @@ describe.each(transports)("a server's idle timeout on the %s transport", (transp
     await rig.wait(ms / 4);
     expect(await rig.post()).toBe(200);
     expect(rig.backend.connections).toBe(connections);
+  });
+
+  it.each([
+    ['its timeout', ''],
+    ['a restart', 'Keep-Alive: timeout=60\r\n'],
+  ])('sends no POST on a connection that %s has closed while Ballast stalled', async (_why, fields) => {
+    const rig = await startImpatient(transport, 60_000, fields);
+    await rig.post();
+    await rig.stall(600);
+    expect(await rig.post()).toBe(200);
   });
 
   it('loses no POST to a server that closes after each response without saying so, once it has seen that', async () => {

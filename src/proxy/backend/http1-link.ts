@@ -51,11 +51,12 @@ export class Http1Link implements Link, StreamHome {
     const { idle } = this;
     if (idle.length === 0) return undefined;
     const { idleTimeout } = this.dialer;
-    const { idleMs } = idle[idle.length - 1];
+    const newest = idle[idle.length - 1];
+    const { idleMs } = newest;
     if (!idleTimeout.trusts(idleMs, repeatable)) {
       idleTimeout.noteOpen(idle[0].idleMs);
       if (!idleTimeout.trusts(idleMs, repeatable)) return undefined;
     }
-    return idle.pop();
+    return repeatable || idleTimeout.trustsAfterStall(idleMs, newest.stalledMs) ? idle.pop() : undefined;
   }
 }

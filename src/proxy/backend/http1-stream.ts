@@ -1,5 +1,6 @@
 import type { CloseMode, Connection, SocketFailure } from '../../base/connection.ts';
 import { currentTick, TICK_MS } from '../../base/deadlines.ts';
+import { stalls, totalStalledMs } from '../../base/stalls.ts';
 import { previewChunks } from '../../net/http1/chunk-decoder.ts';
 import { Http1Endpoint, isLineBreak, isSurplus, STRAY_LIMIT } from '../../net/http1/endpoint.ts';
 import { Framing, type Hop, interpretResponse } from '../../net/http1/head-meaning.ts';
@@ -71,6 +72,7 @@ export class Http1Stream extends Http1Endpoint implements ServerStream {
   private idleSince = 0;
   /** The last tick of its last idle time. */
   private reusedAt = 0;
+  private stalledBefore = 0;
 
   constructor(
     private readonly home: StreamHome,
@@ -86,6 +88,11 @@ export class Http1Stream extends Http1Endpoint implements ServerStream {
     return ((this.state === State.Idle ? currentTick() : this.reusedAt) - this.idleSince) * TICK_MS;
   }
 
+  /** What `idleMs` leaves out. It counts from the last request, whose response may have lain unread. */
+  get stalledMs(): number {
+    return totalStalledMs() - this.stalledBefore;
+  }
+
   reuse(events: ServerEvents): void {
     this.reusedAt = currentTick();
     this.events = events;
@@ -98,6 +105,7 @@ export class Http1Stream extends Http1Endpoint implements ServerStream {
 
   sendHead(head: Head, end: boolean): void {
     const { connection } = this;
+    this.stalledBefore = stalls.stalledMs;
     this.method = head.method;
     this.offersUpgrade = head.upgrade !== '';
     this.requestEnded = end;

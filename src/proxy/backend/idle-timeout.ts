@@ -36,6 +36,11 @@ export class IdleTimeout {
     return idleMs <= this.limitMs && (repeatable || idleMs <= this.provenMs);
   }
 
+  /** The server's clock runs on while this thread stalls, and its close may not have been read yet. */
+  trustsAfterStall(idleMs: number, stalledMs: number): boolean {
+    return stalledMs <= FIRST_TRUST_MS && this.trusts(idleMs + stalledMs, false);
+  }
+
   /** A response came on a connection that was `reused` or new. `seconds` is its `Keep-Alive` timeout, or -1. */
   noteResponse(seconds: number, reused: boolean): void {
     if (reused) this.everReused = true;

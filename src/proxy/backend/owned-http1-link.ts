@@ -66,7 +66,7 @@ export class OwnedHttp1Link implements Link, StreamHome {
       const stream = this.newest(standing);
       if (stream === undefined) continue;
       const needed = intent === Intent.Repeatable || standing === Standing.Challenged;
-      if (!needed && !this.dialer.idleTimeout.trusts(stream.idleMs, true)) continue;
+      if (!needed && !this.dialer.idleTimeout.trusts(stream.idleMs + stream.stalledMs, true)) continue;
       this.forget(stream);
       return stream;
     }
