@@ -148,6 +148,8 @@ function startLlhttp(onWhole) {
     request.on('error', () => {}).on('data', (piece) => (body += piece.toString('latin1')));
     request.on('end', () => {
       onWhole(request, body);
+      // After an upgrade that it has declined, node:http ignores a fault in the next head, and never answers.
+      if (request.headers.upgrade !== undefined) response.setHeader('Connection', 'close');
       response.end();
     });
   });
