@@ -68,11 +68,12 @@ export const badResponses = [
 export const BODY = 'Content-Length: 2\r\n\r\nab';
 export const CHUNKED = 'Transfer-Encoding: chunked\r\n\r\n';
 
-/** Each is a 200 with the body `ab`, which HAProxy 2.6 or nginx 1.31 serves. The third item is the client's `X-A`. */
+/** Each is a 200 with the body `ab`, of a kind that HAProxy 2.6 or nginx 1.31 serves. The third item is the client's `X-A`. */
 export const flawed = [
   ['bare LFs', 'HTTP/1.1 200 OK\nX-A: 1\nContent-Length: 2\n\nab', '1'],
   ['a bare LF for the empty line', `${OK}Content-Length: 2\r\n\nab`],
   ['two CRs', `${OK}X-A: 1\r\r\n${BODY}`, '1'],
+  ['three CRs after the status', `HTTP/1.1 200 OK\r\r\r\nX-A: 1\r\n${BODY}`, '1'],
   ['control characters', `${OK}X-A: \x011\x012\x003\x7f\r\n${BODY}`, '1 2 3'],
   ['a folded line', `${OK}X-A: 1\r\n\t 2\r\n${BODY}`, '1 2'],
   ['lines that are no fields', `${OK}${OK}junk\r\nX/Y: 1\r\n 2\r\nX\xe9: 1\r\nX-A: 1\r\n${BODY}`, '1'],
