@@ -42,8 +42,8 @@ it('http1-requests', ({ task }) =>
 
 /** RFC 9112 §6.3 ends these at their head, where some releases of llhttp go by the fields. */
 const isBodiless = (status) => status < 200 || status === 204 || status === 304;
-/** Several CRs and an LF end one line. After a status line, some releases of llhttp take them for the head's end. */
-const SEVERAL_CRS = /HTTP\/1\.\d [^\r\n]*\r\r/;
+/** Where some releases of llhttp are wrong: they end a head at CRs after its status, and miss `chunked` before a tab. */
+const MISLEADS_LLHTTP = /HTTP\/1\.\d [^\r\n]*\r\r|chunked *\t/i;
 
 it('http1-responses', ({ task }) =>
   fuzz(task.name, http1Responses, (input, random) => {
@@ -53,7 +53,7 @@ it('http1-responses', ({ task }) =>
       const status = Number(ours.line);
       if (isBodiless(status) || !ours.whole) break;
       assertLengthHolds(ours);
-      if (!responses[index]?.whole || SEVERAL_CRS.test(input)) break;
+      if (!responses[index]?.whole || MISLEADS_LLHTTP.test(input)) break;
       assert.deepEqual({ status, body: ours.body, whole: true }, responses[index]);
     }
     return messages.length > 0;

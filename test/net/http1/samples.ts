@@ -82,6 +82,7 @@ export const flawed = [
   ['a substatus', `HTTP/1.1 200.1 OK\r\n${BODY}`],
   ['another version', `HTTP/2.0 200 OK\r\n${BODY}`],
   ['a padded length', `${OK}Content-Length: ${'0'.repeat(20)}2\r\n\r\nab`],
+  ['a tab after chunked', `${OK}Transfer-Encoding: chunked\t\r\n\r\n2\r\nab\r\n0\r\n\r\n`],
   ['padded chunk sizes', `${OK}${CHUNKED}2  \r\nab\r\n0\t\r\n\r\n`],
   ['chunks with bare LFs', `${OK}${CHUNKED}1\na\n1 \nb\r\n0\n\n`],
   ['flawed extensions', `${OK}${CHUNKED}1;a="b\r\na\r\n1;\x01\r\nb\r\n0\r\n\r\n`],
