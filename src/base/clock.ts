@@ -30,8 +30,9 @@ export const systemClock: Clock = {
   },
 };
 
-/** With no argument, Node's timers take over again. A ring that comes early does no harm, so the old one is left set. */
+/** With no argument, Node's timers take over again. */
 export function useAlarm(next: Alarm = timerAlarm): void {
+  stopTimer();
   alarm = next;
   if (dueTurn !== null) alarm(0);
 }
@@ -44,9 +45,13 @@ export function ring(): void {
 }
 
 function timerAlarm(ms: number): void {
+  stopTimer();
+  timer = setTimeout(ringAfterReading, ms).unref();
+}
+
+function stopTimer(): void {
   clearTimeout(timer);
   clearImmediate(afterReading);
-  timer = setTimeout(ringAfterReading, ms).unref();
 }
 
 function ringAfterReading(): void {

@@ -8,6 +8,8 @@ const deadline = () => allowTime(1, new AbortController().signal);
 describe.each(transports)('a deadline on the %s transport', (name) => {
   it('comes only after what had arrived is read', async () => {
     const { client, server } = await startRig(name).pair();
+    // Or the sockets may just have been read for a ring that is still to come.
+    await deadline();
     const atDeadline = new Promise((resolve) => new Timeout(1, () => resolve(server.text)));
     client.send('in time');
     block(70);
