@@ -73,27 +73,36 @@ function openReader(stage: Stage, dialer: Dialer, bytesPerSecond: number) {
   return reader;
 }
 
-/** How many MB `count` clients add, who each read a body of 1 GB at `bytesPerSecond`. */
+/**
+ * How many MB `count` clients add, who each read a body of 1 GB at `bytesPerSecond`. It is the greatest rise over any
+ * earlier reading, since a contender may meanwhile give back what its start or its warm-up took.
+ */
 export async function slowReaders(stage: Stage, count: number, bytesPerSecond: number, seconds: number) {
   const { pids } = stage;
-  const before = heapBytes(pids);
+  let lowest = heapBytes(pids);
+  let rise = 0;
+  const readMemory = () => {
+    const bytes = heapBytes(pids);
+    lowest = Math.min(lowest, bytes);
+    rise = Math.max(rise, bytes - lowest);
+  };
   const dialer = new Dialer(stage.endpoint);
   const readers: ReturnType<typeof openReader>[] = [];
-  let peak = before;
   try {
     while (readers.length < count) {
       const batch = range(Math.min(2 * OPENERS, count - readers.length));
       readers.push(...batch.map(() => openReader(stage, dialer, bytesPerSecond)));
       await until('every body to begin', () => readers.every(({ received, problem }) => received > 0 || problem));
+      readMemory();
     }
     for (const end = now() + seconds; now() < end; await sleep(0.05)) {
       for (const reader of readers) if (!reader.isAhead()) reader.socket.resume();
-      peak = Math.max(peak, heapBytes(pids));
+      readMemory();
     }
   } finally {
     for (const { socket } of readers) socket.destroy();
   }
   const problem = readers.find((reader) => reader.problem)?.problem;
   if (problem) throw new Error(`a slow reader's response failed: ${problem}`);
-  return (peak - before) / MB;
+  return rise / MB;
 }
